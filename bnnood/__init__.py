@@ -1,21 +1,21 @@
 """Know when not to trust a model or a label. See docs/reference.md for what is supported."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from bnnood.errors import BnnoodError, BnnoodWarning
+from bnnood.runtime.errors import BnnoodError, BnnoodWarning
+from bnnood.runtime.exports import lazy_exports
 
 if TYPE_CHECKING:
-    from bnnood import eeg
+    from bnnood import eeg, nn, stats, training
     from bnnood.nn.sampler import Output
+    from bnnood.noisy.bundl import bundl_loss, bundl_multiclass_loss, bundl_uncertainty
+    from bnnood.noisy.own_model import train_bundl
     from bnnood.ood.detector import Detector, load
     from bnnood.ood.fitting import fit
+    from bnnood.ood.report.html import write_report
     from bnnood.ood.result import Result
-    from bnnood.report.html import write_report
     from bnnood.stats.flags import flag
     from bnnood.stats.two_sample import arht_test
-    from bnnood.training.bundl import bundl_loss, bundl_multiclass_loss, bundl_uncertainty
-    from bnnood.training.two_stage import train_bundl
 
 __all__ = [
     "BnnoodError",
@@ -31,33 +31,34 @@ __all__ = [
     "fit",
     "flag",
     "load",
+    "nn",
+    "stats",
     "train_bundl",
+    "training",
     "write_report",
 ]
 
-# Loaded on first use, so that `bnnood --help` does not wait for JAX.
-_HOMES = {
-    "Detector": "ood.detector",
-    "Output": "nn.sampler",
-    "Result": "ood.result",
-    "arht_test": "stats.two_sample",
-    "bundl_loss": "training.bundl",
-    "bundl_multiclass_loss": "training.bundl",
-    "bundl_uncertainty": "training.bundl",
-    "fit": "ood.fitting",
-    "flag": "stats.flags",
-    "load": "ood.detector",
-    "train_bundl": "training.two_stage",
-    "write_report": "report.html",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name == "eeg":
-        return import_module("bnnood.eeg")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'bnnood' has no attribute {name!r}")
-    return getattr(import_module(f"bnnood.{_HOMES[name]}"), name)
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "Detector": "ood.detector",
+        "Output": "nn.sampler",
+        "Result": "ood.result",
+        "arht_test": "stats.two_sample",
+        "bundl_loss": "noisy.bundl",
+        "bundl_multiclass_loss": "noisy.bundl",
+        "bundl_uncertainty": "noisy.bundl",
+        "eeg": "eeg",
+        "fit": "ood.fitting",
+        "flag": "stats.flags",
+        "load": "ood.detector",
+        "nn": "nn",
+        "stats": "stats",
+        "train_bundl": "noisy.own_model",
+        "training": "training",
+        "write_report": "ood.report.html",
+    },
+)
 
 
 def __dir__() -> list[str]:

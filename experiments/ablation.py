@@ -9,16 +9,15 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from bnnood import Detector
 from bnnood.nn.networks import LeNet
 from bnnood.nn.sampler import sample_chunks
-from bnnood.ood.method import keys_of
+from bnnood.ood.contract import keys_of
 from bnnood.ood.methods.default import weighted_surprises
-from experiments import common, image_presets, image_tasks
-from experiments.bench import Bench
-from experiments.detection_measures import auroc
-from experiments.image_tasks import load_task
-from experiments.tables import Row, grouped, markdown_table, over_seeds
+from bnnood.stats.metrics import auroc
+from experiments.lib import common, image_presets, image_tasks
+from experiments.lib.bench import Bench
+from experiments.lib.image_tasks import load_task
+from experiments.lib.tables import Row, grouped, markdown_table, over_seeds
 
 DEVELOPMENT = image_presets.presets_for(
     image_tasks.MNIST, image_tasks.MNIST_CLASSES, image_tasks.CIFAR10, image_tasks.CIFAR10_CLASSES
@@ -92,15 +91,16 @@ def _task_rows(
 
 def _scores(bench: Bench, method: str, **options: Any) -> list[np.ndarray]:
     print(f"{bench.preset.task.name}: {method} {options or bench.preset.network}", file=sys.stderr)
-    detector = Detector(bench.fit(method, **options))
+    detector = bench.fit(method, **options)
     return [detector.score(images).score for images in bench.data.tests.values()]
 
 
 def _views(bench: Bench) -> Iterator[tuple[str, list[np.ndarray]]]:
-    pipeline, _, state, _ = bench.fit("default")
+    detector = bench.fit("default")
+    state = detector.state
     sets = []
     for images in bench.data.tests.values():
-        chunks = sample_chunks(pipeline.model, keys_of(state), images)
+        chunks = sample_chunks(detector.source.model, keys_of(state), images)
         parts = [weighted_surprises(state, draws) for draws in chunks]
         sets.append(jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts))
     totals = [np.sum(list(parts.values()), axis=0) for parts in sets]

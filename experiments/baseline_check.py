@@ -9,14 +9,14 @@ from scipy.stats import spearmanr
 from bnnood import BnnoodError
 from bnnood.nn.sampler import sample_chunks
 from bnnood.ood.averaging import reference_outputs
-from bnnood.ood.method import Reference, keys_of
+from bnnood.ood.contract import Reference, keys_of
 from bnnood.ood.methods import METHODS
-from experiments import common
-from experiments.bench import Bench
-from experiments.detection_measures import auroc
-from experiments.image_presets import LAPTOP, Preset
-from experiments.image_tasks import MNIST_CLASSES, load_task
-from experiments.tables import Row, markdown_table
+from bnnood.stats.metrics import auroc
+from experiments.lib import common
+from experiments.lib.bench import Bench
+from experiments.lib.image_presets import LAPTOP, Preset
+from experiments.lib.image_tasks import MNIST_CLASSES, load_task
+from experiments.lib.tables import Row, markdown_table
 
 PRESETS = {"laptop": LAPTOP[MNIST_CLASSES]}
 COLUMNS = {"method": "method", "rank": "Spearman", "ours": "our AUROC", "theirs": "their AUROC"}
@@ -29,7 +29,7 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
     except ImportError as error:
         raise BnnoodError('This check needs the bench extra: pip install ".[bench]".') from error
     data = load_task(preset.task, data_dir, preset.test_images, seed)
-    encoder = Bench(preset, data, out, seed).plain_encoder()
+    encoder = Bench(preset, data, out, seed).plain_network()
     model, inputs = encoder.model(), np.concatenate(list(data.tests.values()))
     reference = Reference(data.training["input"], data.training["target"], data.validation["input"])
     names = ("entropy", "max-probability", "energy", "mahalanobis", "relative-mahalanobis")
@@ -42,7 +42,7 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
     bank, labels = torch.tensor(fitted.embedding), torch.tensor(classes).long()
     features, logits = torch.tensor(draws.embedding[:, 0]), torch.tensor(draws.logits[:, 0])
     kernel, bias = (torch.tensor(np.array(encoder.params["head"][x])) for x in ("kernel", "bias"))
-    principal = -np.diff(states["vim"]["residual"].shape).item()
+    principal = -np.diff(states["vim"].residual.shape).item()
     theirs = {
         "entropy": detector.Entropy(None).predict_logits(logits.double()),
         "max-probability": detector.MaxSoftmax(None).predict_logits(logits.double()),
@@ -52,7 +52,7 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
         for name, other in {
             "mahalanobis": detector.Mahalanobis(None),
             "relative-mahalanobis": detector.RMD(None),
-            "knn": detector.KNN(None, k=len(states["knn"]["weights"])),
+            "knn": detector.KNN(None, k=len(states["knn"].neighbours.weights)),
             "vim": detector.ViM(None, principal, kernel.T, bias),
         }.items()
     }

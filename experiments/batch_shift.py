@@ -11,18 +11,18 @@ import numpy as np
 from scipy.ndimage import rotate
 
 from bnnood import arht_test
-from bnnood.nn.encoder import Encoder
 from bnnood.nn.layers import Dense, Params
 from bnnood.nn.sampler import sample_chunks
 from bnnood.nn.scaling import apply_scaled
+from bnnood.nn.trained import TrainedNetwork
 from bnnood.ood.detectron import make_detectron
-from bnnood.progress import progress_bar
+from bnnood.runtime.progress import progress_bar
 from bnnood.stats.conformal import conformal_p_values
-from bnnood.training.loop import Schedule
-from experiments import common, image_presets
-from experiments.bench import Bench
-from experiments.image_tasks import MNIST, load_task
-from experiments.tables import Row, markdown_table, over_seeds
+from bnnood.training.schedule import Schedule
+from experiments.lib import common, image_presets
+from experiments.lib.bench import Bench
+from experiments.lib.image_tasks import MNIST, load_task
+from experiments.lib.tables import Row, markdown_table, over_seeds
 
 LEVEL = 0.05
 SHIFTS = {"none": "level", "mixed": "power, 20% Fashion-MNIST", "turned": "power, turned by 15°"}
@@ -60,7 +60,7 @@ PRESETS = {
 
 def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
     data = load_task(preset.classifier.task, data_dir, preset.classifier.test_images, seed)
-    encoder = Bench(preset.classifier, data, out, seed).plain_encoder()
+    encoder = Bench(preset.classifier, data, out, seed).plain_network()
     embed = partial(_embed, encoder)
     pools = {
         "kept": data.training["input"][: preset.kept],
@@ -95,18 +95,18 @@ def table(rows: list[Row]) -> str:
     )
 
 
-def _embed(encoder: Encoder, images: np.ndarray) -> np.ndarray:
+def _embed(encoder: TrainedNetwork, images: np.ndarray) -> np.ndarray:
     chunks = sample_chunks(encoder.model(), jax.random.split(jax.random.key(0), 1), images)
     return np.concatenate([chunk.embedding[:, 0] for chunk in chunks])
 
 
-def _detectron(encoder: Encoder, kept: np.ndarray, preset: Preset) -> Statistics:
+def _detectron(encoder: TrainedNetwork, kept: np.ndarray, preset: Preset) -> Statistics:
     def head(weights: Params, features: jax.Array) -> Any:
         return Dense(encoder.network.outputs).apply({"params": weights}, features)
 
     def whole(weights: Params, images: jax.Array) -> Any:
         return apply_scaled(
-            encoder.network, encoder.scaling, weights, jax.random.key(0), images
+            encoder.scaling, weights, jax.random.key(0), images, network=encoder.network
         ).logits
 
     apply, params = (head, encoder.params["head"]) if preset.head_only else (whole, encoder.params)

@@ -10,14 +10,14 @@ import numpy as np
 from sklearn.model_selection import GroupKFold
 
 from bnnood.eeg import clips
-from bnnood.eeg.detection import predict
 from bnnood.eeg.fitting import default_schedule
+from bnnood.eeg.prediction import predict
+from bnnood.noisy.two_stage import LOSSES
 from bnnood.training.objective import Batch
-from bnnood.training.two_stage import LOSSES
-from experiments import common
-from experiments.noisy_labels import MATCHED_SENSITIVITY, train_losses, window_scores
-from experiments.siena_clips import SETTINGS, Pair, load_pairs
-from experiments.tables import Row, markdown_table, over_seeds
+from experiments.lib import common
+from experiments.lib.noisy_labels import MATCHED_SENSITIVITY, train_losses, window_scores
+from experiments.lib.siena_clips import SETTINGS, Pair, load_pairs
+from experiments.lib.tables import Row, markdown_table, over_seeds
 
 EARLY = 30
 MARGINS = clips.Margins(inside=30, outside=10)

@@ -10,30 +10,30 @@ import jax
 import numpy as np
 
 from bnnood.eeg import clips, onset_zone
-from bnnood.eeg.detection import find_events, predict
 from bnnood.eeg.electrodes import ELECTRODES
 from bnnood.eeg.events import Event, to_mask
 from bnnood.eeg.fitting import default_schedule
+from bnnood.eeg.io.recording import from_array
 from bnnood.eeg.model import SeizureModel
-from bnnood.eeg.preprocessing import Preprocessing, Signal
-from bnnood.eeg.recording import from_array
+from bnnood.eeg.prediction import find_events, predict
+from bnnood.eeg.report.figures import scalp_maps, timelines
+from bnnood.eeg.signal import Signal, SignalSettings
 from bnnood.eeg.simulator.label_noise import LABEL_NOISES, SEVERITY, mislabel
 from bnnood.eeg.simulator.patient import NOISE_LEVELS, make_patient, record
 from bnnood.eeg.simulator.sources import RATE
-from bnnood.report.eeg_figures import scalp_maps, timelines
+from bnnood.noisy.two_stage import LOSSES
 from bnnood.report.figures import save_figure
-from bnnood.training.two_stage import LOSSES
-from experiments import common
-from experiments.noisy_labels import (
+from experiments.lib import common
+from experiments.lib.noisy_labels import (
     MATCHED_SENSITIVITY,
     best_f1_threshold,
     rates_at,
     train_losses,
     window_scores,
 )
-from experiments.tables import Row, markdown_table, over_seeds
+from experiments.lib.tables import Row, markdown_table, over_seeds
 
-SETTINGS = Preprocessing(ELECTRODES)
+SETTINGS = SignalSettings(ELECTRODES)
 DOUBTED = {"under": "under", "missed": "under", "mixed": "both"}
 """BUNDL's `noise` for each kind of label noise; for any other, its default."""
 PAIR = ("bundl", "ce")

@@ -3,9 +3,9 @@
 With --methods, the laptop preset gives every method a smaller network and shorter training.
 """
 
-from experiments import common, detection, image_presets
-from experiments.image_presets import LAPTOP, Preset, laptop, paper
-from experiments.image_tasks import CIFAR10
+from experiments.lib import common, detection, image_presets
+from experiments.lib.image_presets import LAPTOP, Preset, laptop, paper
+from experiments.lib.image_tasks import CIFAR10
 
 PRESETS = {"laptop": (laptop(CIFAR10, {"name": "cnn"}, 14, 8),), "paper": (paper(CIFAR10),)}
 

@@ -14,15 +14,15 @@ import jax
 import numpy as np
 from PIL import Image
 
-from bnnood import Detector, eeg
+from bnnood import eeg
 from bnnood.eeg.electrodes import ELECTRODES
 from bnnood.eeg.fitting import CLIP_SECONDS
+from bnnood.eeg.io.recording import open_recording
 from bnnood.eeg.networks import initial_params
-from bnnood.eeg.preprocessing import Preprocessing, Signal
-from bnnood.eeg.recording import open_recording
-from experiments import common
-from experiments.tables import Row, markdown_table
-from experiments.untrained import untrained_lenet
+from bnnood.eeg.signal import Signal, SignalSettings
+from experiments.lib import common
+from experiments.lib.tables import Row, markdown_table
+from experiments.lib.untrained import untrained_lenet
 
 COLUMNS = {"work": "work", "seconds_shown": "seconds", "memory_mb": "peak memory, MB"}
 
@@ -97,7 +97,7 @@ def _on_embeddings(folder: Path, preset: Preset, rng: np.random.Generator) -> It
 def _with_arht_paper(folder: Path, preset: Preset, rng: np.random.Generator) -> Iterator[Command]:
     np.save(folder / "few.npy", rng.integers(0, 256, (_PAPER_IMAGES, 32, 32, 3), np.uint8))
     for draws, width in preset.draws_and_widths:
-        Detector(untrained_lenet("arht-paper", rng, width, n2=draws)).save(folder / "paper")
+        untrained_lenet("arht-paper", rng, width, n2=draws).save(folder / "paper")
         work = f"score {_PAPER_IMAGES} images by arht-paper, n2 = {draws:,}, width {width:,}"
         yield Command(work, "score paper few.npy")
 
@@ -112,7 +112,7 @@ def _on_eeg(folder: Path, preset: Preset, seed: int) -> Iterator[Command]:
         with (folder / f"{length}.edf").open("wb") as file:
             file.write(content[:236] + b"%-8d" % (records * repeats) + content[244:header_size])
             file.writelines([content[header_size:]] * repeats)
-    settings = Preprocessing(ELECTRODES)
+    settings = SignalSettings(ELECTRODES)
     clips = Signal(open_recording(short), settings)[:][None]
     for network in ("cnn-blstm", "deepsoz", "tgcn"):
         params = initial_params(jax.random.key(seed), network, ELECTRODES, clips)

@@ -1,8 +1,8 @@
 """Two tasks that nothing was tuned on: Fashion-MNIST's classes 5 to 9, and Omniglot."""
 
-from experiments import common, detection
-from experiments.image_presets import presets_for, with_methods
-from experiments.image_tasks import FASHION_CLASSES, OMNIGLOT
+from experiments.lib import common, detection
+from experiments.lib.image_presets import presets_for, with_methods
+from experiments.lib.image_tasks import FASHION_CLASSES, OMNIGLOT
 
 PRESETS = presets_for(FASHION_CLASSES, OMNIGLOT)
 

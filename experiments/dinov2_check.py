@@ -6,10 +6,11 @@ import numpy as np
 
 from bnnood import BnnoodError
 from bnnood.data.pixels import conform
+from bnnood.features.dinov2_weights import HUB_NAME, HUB_REVISION, load_dinov2
+from bnnood.features.pretrained import embed
 from bnnood.nn.dinov2 import SIDE
-from bnnood.nn.pretrained import HUB_NAME, HUB_REVISION, load_backbone
-from experiments import common
-from experiments.tables import Row
+from experiments.lib import common
+from experiments.lib.tables import Row
 
 PRESETS = {"laptop": 8}
 
@@ -28,7 +29,7 @@ def run(count: int, data_dir: Path | None, out: Path, seed: int) -> None:
         expected = reference(torch.tensor(pixels).float().permute(0, 3, 1, 2)).pooler_output.numpy()
     row = {
         "version": transformers.__version__,
-        "difference": float(np.abs(load_backbone().embed(images) - expected).max()),
+        "difference": float(np.abs(embed(load_dinov2()[1], images) - expected).max()),
         "size": float(np.abs(expected).max()),
     }
     common.write_results(out, table([row]), [row], count, seed, {"test": test.source})

@@ -1,24 +1,33 @@
-"""Do the flags keep their promise? MNIST with and without Fashion-MNIST, over 200 resplits."""
+"""Do the flags keep their promise? MNIST with and without Fashion-MNIST, over many fits.
 
+Each fit has its own images to train, calibrate and test on, so the fits are independent.
+"""
+
+import sys
+from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
-from bnnood import Detector
-from bnnood.stats.metrics import resplit_metrics
-from experiments import common
-from experiments.bench import Bench
-from experiments.image_presets import LAPTOP, Preset
-from experiments.image_tasks import MNIST, Task, load_task
-from experiments.tables import Row, markdown_table
+import numpy as np
+
+import bnnood
+from bnnood.stats.error_rates import over_fits, realised_rates
+from bnnood.stats.flags import Rule
+from experiments.lib import common
+from experiments.lib.named_data import Dataset, load_named
+from experiments.lib.tables import Row, grouped, markdown_table
 
 RULES = (
-    # The argument of `flag`, its procedure, the rate that it controls, and the batch size.
-    ("fdr", "bh", "fdr", 1000),
-    ("fdr", "storey", "fdr", 1000),
-    ("fdr", "by", "fdr", 1000),
-    ("fwer", "holm", "fwer", 20),
-    ("alpha", "each", "false_alarm_rate", 1000),
+    # The rate, its procedure, and the batch size.
+    ("fdr", "bh", 500),
+    ("fdr", "storey", 500),
+    ("fdr", "by", 500),
+    ("fwer", "holm", 20),
+    ("alpha", "each", 500),
 )
+LEVELS = (0.05, 0.1)
+SHARES = {"without_outliers": 0.0, "with_outliers": 0.2}
 COLUMNS = {
     "rule": "rule",
     "batch_size": "batch",
@@ -26,39 +35,84 @@ COLUMNS = {
     "without_outliers": "realised, no outliers",
     "with_outliers": "realised, 20% outliers",
     "power": "power",
+    "verdict": "promise",
 }
-TASK = Task("mnist", ("fashion_mnist",))
-PRESETS = {"laptop": LAPTOP[MNIST]._replace(task=TASK, test_images=None)}
+
+
+class Preset(NamedTuple):
+    fits: int = 20
+    fitted: int = 2000
+    """Images given to each `fit`, which calibrates on a quarter of them."""
+    tested: int = 1000
+    encoder: str = "lenet"
+    epochs: int = 5
+
+
+PRESETS = {"laptop": Preset()}
 
 
 def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
-    data = load_task(preset.task, data_dir, preset.test_images, seed)
-    detector = Detector(Bench(preset, data, out, seed).fit("default"))
-    ordinary, outliers = (detector.score(images).score for images in data.tests.values())
+    digits = load_named("mnist", "train", data_dir)
+    clothes = common.load_sample("fashion_mnist", "test", data_dir, preset.tested)
+    order = np.random.default_rng(seed).permutation(len(digits.images))
+    size = preset.fitted + preset.tested
     rows = []
-    for (rate, procedure, controlled, size), level in product(RULES, (0.05, 0.1)):
-        size = min(size, len(ordinary) // 2)
-        row = {"rule": f"{rate}, {procedure}", "batch_size": size, "level": level}
-        for name, share in (("without_outliers", 0.0), ("with_outliers", 0.2)):
-            means = resplit_metrics(
-                ordinary,
-                outliers,
-                batch_size=size,
-                outlier_share=share,
-                level={rate: level},
-                procedure=procedure,
-                seed=seed,
-            )
-            row |= {name: means[controlled], f"{name}_error": means[f"{controlled}_error"]}
-        rows.append(row | {"power": means["power"]})
-    common.write_results(out, table(rows), rows, preset, seed, data.sources)
+    for number in range(preset.fits):
+        print(f"fit {number + 1} of {preset.fits}", file=sys.stderr)
+        own = order[number * size : (number + 1) * size]
+        compute = partial(_one_fit, preset, digits, own, clothes.images, number)
+        rows += common.resumable(out / f"fit{number}.json", (preset, seed), compute)
+    sources = {"mnist": digits.source, "fashion_mnist": clothes.source}
+    common.write_results(out, table(rows), rows, preset, seed, sources)
+
+
+def summarise(rows: list[Row]) -> list[Row]:
+    """For each rule and level, the mean over the fits, and whether it keeps the promise."""
+    lines = []
+    for fits in grouped(rows, ["rule", "level"]):
+        line = fits[0] | {"power": float(np.mean([row["power"] for row in fits]))}
+        line["verdict"] = "kept"
+        for case in SHARES:
+            estimate = over_fits([row[case] for row in fits])
+            line |= {case: estimate.mean, f"{case}_error": estimate.error}
+            if estimate.exceeds(line["level"]):
+                line["verdict"] = "BROKEN"
+        lines.append(line)
+    return lines
 
 
 def table(rows: list[Row]) -> str:
-    return markdown_table(rows, COLUMNS) + (
-        "\nIn %, with the standard error over 200 resplits. Each resplit calibrates on the "
-        "ordinary test scores that are not in its batch.\n"
+    fits = len(grouped(rows, ["seed", "fit"]))
+    return markdown_table(summarise(rows), COLUMNS) + (
+        f"\nIn %, with the standard error over {fits} fits. Each uses its own calibration on "
+        "fresh images. A promise is broken if a t-test at 99% puts a rate above its level.\n"
     )
+
+
+def _one_fit(
+    preset: Preset, digits: Dataset, own: np.ndarray, clothes: np.ndarray, number: int
+) -> list[Row]:
+    fitted, tested = np.split(own, [preset.fitted])
+    detector = bnnood.fit(
+        digits.images[fitted],
+        digits.labels[fitted],
+        encoder=preset.encoder,
+        epochs=preset.epochs,
+        seed=number,
+    )
+    ordinary = detector.score(digits.images[tested]).p_value
+    outliers = detector.score(clothes).p_value
+    measure = partial(realised_rates, ordinary, outliers, len(detector.calibration_scores))
+    rows = []
+    for (rate, procedure, batch_size), level in product(RULES, LEVELS):
+        batch_size = min(batch_size, len(ordinary))
+        rule = Rule(rate, level, procedure)
+        row = {"fit": number, "rule": f"{rate}, {procedure}", "batch_size": batch_size}
+        for case, share in SHARES.items():
+            rates = measure(rule, batch_size=batch_size, outlier_share=share)
+            row[case] = getattr(rates, rate)
+        rows.append(row | {"level": level, "power": rates.power})
+    return rows
 
 
 if __name__ == "__main__":

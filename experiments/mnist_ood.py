@@ -1,8 +1,8 @@
 """MNIST against Fashion-MNIST, inverted Omniglot and SVHN."""
 
-from experiments import common, detection
-from experiments.image_presets import presets_for, with_methods
-from experiments.image_tasks import MNIST
+from experiments.lib import common, detection
+from experiments.lib.image_presets import presets_for, with_methods
+from experiments.lib.image_tasks import MNIST
 
 PRESETS = presets_for(MNIST)
 

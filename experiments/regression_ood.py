@@ -1,33 +1,32 @@
 """Unfamiliar inputs to a regression, where no class probabilities exist. The data are simulated."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.tree_util import Partial
 
-from bnnood import Detector, Result
+from bnnood import Result
+from bnnood.data.conversion import Conversion
 from bnnood.data.inputs import open_inputs
-from bnnood.data.preprocessing import Preprocessing
-from bnnood.nn.encoder import Encoder
+from bnnood.features.network import NetworkSource
 from bnnood.nn.networks import MLP
 from bnnood.nn.sampler import Model, Output, sample_chunks
+from bnnood.ood.contract import Reference, fix_keys, keys_of
 from bnnood.ood.fitting import calibrate
-from bnnood.ood.method import Reference, fix_keys, keys_of
 from bnnood.ood.methods import ensemble, kendall_gal, mc_dropout
-from bnnood.ood.pipeline import Front, Pipeline
+from bnnood.runtime.binding import bind
 from bnnood.stats.conformal import conformal_p_values
 from bnnood.training import tasks
 from bnnood.training.job import Job
-from bnnood.training.loop import Schedule
 from bnnood.training.recipe import Recipe
-from experiments import common
-from experiments.detection_measures import detection_rows
-from experiments.detection_tables import overview
-from experiments.tables import Row, markdown_table, over_seeds
+from bnnood.training.schedule import Schedule
+from experiments.lib import common
+from experiments.lib.detection_measures import detection_rows
+from experiments.lib.detection_tables import overview
+from experiments.lib.tables import Row, markdown_table, over_seeds
 
 SENSORS, FACTORS, NOISE = 10, 4, 0.1
 METHODS = ("default", "arht-paper", "mahalanobis", "knn")
@@ -83,10 +82,15 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
         "ensemble": ensemble.train(job("ensemble"), fixed_noise),
         "kendall-gal": with_dropout.train(kendall_gal.regression),
     }
-    reference, rows = Reference(training["input"], None, validation["input"]), []
+    reference = Reference(training["input"], None, validation["input"])
+    embeddings = _WithoutLogits(
+        conversion=Conversion("embedding", (SENSORS,)),
+        architecture="mlp",
+        trained=encoders["bayesian"],
+    )
+    rows = []
     for method in METHODS:
-        pipeline = _on_embeddings(encoders["bayesian"])
-        detector = Detector(calibrate(key, pipeline, method, reference, calibration["input"]))
+        detector = calibrate(key, embeddings, method, reference, calibration["input"])
         rows += detection_rows({name: detector.score(x) for name, x in tests.items()}, None)
     for name, encoder in encoders.items():
         model = encoder.model()
@@ -107,13 +111,17 @@ def table(rows: list[Row]) -> str:
     return f"{overview(rows)}\n{markdown_table(fits, columns)}"
 
 
-def _on_embeddings(encoder: Encoder) -> Pipeline:
-    def without_logits(apply: Callable[..., Output], drawn: Any, x: jax.Array) -> Output:
-        return apply(drawn, x)._replace(logits=None)
+class _WithoutLogits(NetworkSource):
+    """A regression's output is not a logit, so the methods see only the embedding."""
 
-    model = encoder.model()
-    model = Model(Partial(without_logits, model.apply), model.draw)
-    return Pipeline(Front(Preprocessing("embedding", (SENSORS,))), model, encoder, None)
+    @cached_property
+    def model(self) -> Model:
+        whole = super().model
+        return Model(bind(_drop_logits, whole.apply), whole.draw)
+
+
+def _drop_logits(apply: Callable[..., Output], drawn: Any, x: jax.Array) -> Output:
+    return apply(drawn, x)._replace(logits=None)
 
 
 def _predict(model: Model, keys: jax.Array, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,18 +9,18 @@ import numpy as np
 
 import bnnood
 from bnnood import BnnoodError, Detector
-from bnnood.data.named import Dataset, load_named
 from bnnood.data.splits import Splits
-from bnnood.nn.pretrained import load_backbone
+from bnnood.features.dinov2_weights import load_dinov2
 from bnnood.training.augment import Augmentation
-from bnnood.training.loop import Schedule
 from bnnood.training.recipe import Recipe
-from experiments import common, image_presets
-from experiments.bench import Bench
-from experiments.detection_measures import detection_rows
-from experiments.feature_cache import cached_features
-from experiments.image_tasks import Data, Task, split_data
-from experiments.tables import Row, grouped, markdown_table
+from bnnood.training.schedule import Schedule
+from experiments.lib import common, image_presets
+from experiments.lib.bench import Bench
+from experiments.lib.detection_measures import detection_rows
+from experiments.lib.feature_cache import cached_features
+from experiments.lib.image_tasks import Data, Task, split_data
+from experiments.lib.named_data import Dataset, load_named
+from experiments.lib.tables import Row, grouped, markdown_table
 
 TASK = Task("drd")
 
@@ -51,7 +51,7 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
     photographs, rows = load_named("drd", "train", data_dir), []
     if not {"eye", "patient"} <= photographs.columns.keys():
         raise BnnoodError("drd_train.npz must also hold the arrays `eye` and `patient`.")
-    backbone = load_backbone()
+    origin, backbone = load_dinov2()
     for split in range(preset.splits):
         print(f"split {split + 1} of {preset.splits}", file=sys.stderr)
         *healthy, diseased = split_by_patient(photographs, preset, [seed, split])
@@ -61,12 +61,12 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
         data = split_data(eyes, Splits(*healthy[:3]), chosen)
         bench = Bench(preset.trained, data, out, seed)
         for method in preset.trained.methods:
-            rows += _rows("trained here", split, Detector(bench.fit(method)), data.tests, data)
+            rows += _rows("trained here", split, bench.fit(method), data.tests, data)
 
         # A small set is encoded once for all splits; of a large one, only what this split uses.
         used = np.concatenate([*healthy, diseased])
         used = np.sort(used) if len(eyes.images) > 4 * len(used) else np.arange(len(eyes.images))
-        features = cached_features(backbone, eyes.images[used], out / "features")
+        features = cached_features(origin, backbone, eyes.images[used], out / "features")
         fitted, calibration, *tested = (
             features[np.searchsorted(used, part)]
             for part in (np.concatenate(healthy[:2]), *healthy[2:], diseased)

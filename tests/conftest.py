@@ -1,7 +1,9 @@
+import logging
 import os
 import subprocess
 import sys
 import warnings
+from unittest.mock import patch
 
 import jax
 import numpy as np
@@ -10,22 +12,27 @@ from hypothesis import settings
 from synthetic import blobs, stripes
 
 import bnnood
+from bnnood.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # Compare at full precision on a GPU too.
 
 
 @pytest.fixture(scope="session", autouse=True)
 def isolated_settings(tmp_path_factory):
-    """Keep caches out of the user's home, and compare at full precision on a GPU too."""
-    cache = tmp_path_factory.getbasetemp().parent / "bnnood-test-cache"
+    """Keep caches out of the user's home. A worker shares compiled code with its subprocesses."""
+    cache = tmp_path_factory.mktemp("cache")
     os.environ |= {"XDG_CACHE_HOME": str(cache), "HF_HUB_OFFLINE": "1"}
     os.environ.pop("BNNOOD_DATA_DIR", None)
-    os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
-    jax.config.update("jax_default_matmul_precision", "highest")
-    jax.config.update("jax_compilation_cache_dir", str(cache / f"worker{os.getpid()}"))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
+    chosen = {
+        "jax_compilation_cache_dir": str(cache / "bnnood" / "compiled"),
+        "jax_persistent_cache_min_compile_time_secs": 0.1,
+    }
+    for name, value in chosen.items():
+        jax.config.update(name, value)
+    os.environ["JAX_NUM_CPU_DEVICES"] = str(len(jax.devices("cpu")))
 
 
 @pytest.fixture(scope="session")
@@ -52,7 +59,28 @@ def quiet_fit():
 
 
 @pytest.fixture
-def command(tmp_path):
+def command(tmp_path, monkeypatch, capsys):
+    """Run `bnnood` in the test's folder, within this process."""
+    logger = logging.getLogger("bnnood")
+
+    def run(*arguments, status=0):
+        monkeypatch.chdir(tmp_path)
+        line = ["bnnood", *map(str, arguments)]
+        with (
+            patch("sys.argv", line),
+            patch.multiple(logger, handlers=[], propagate=True),
+            pytest.raises(SystemExit) as stop,
+        ):
+            main()
+        printed = capsys.readouterr()
+        assert stop.value.code == status, printed.err
+        return subprocess.CompletedProcess(line, status, printed.out, printed.err)
+
+    return run
+
+
+@pytest.fixture
+def process(tmp_path):
     """Run `bnnood` as a process in the test's folder."""
 
     def run(*arguments, status=0):

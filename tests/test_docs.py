@@ -7,13 +7,20 @@ from synthetic import stripes
 
 import bnnood
 from bnnood.ood.methods import METHODS
-from experiments import publish
+from experiments.lib import publishing
 
 ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/guide.md", "docs/noisy-labels.md", "docs/architecture.md"]
+    "page",
+    [
+        pytest.param("README.md", marks=pytest.mark.slow),
+        "docs/guide.md",
+        "docs/noisy-labels.md",
+        "docs/architecture.md",
+        "docs/building-blocks.md",
+    ],
 )
 @patch.dict(METHODS)
 def test_python_examples_run(page, tmp_path, monkeypatch):
@@ -28,7 +35,9 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
 
 def test_the_reference_lists_every_export():
     reference = (ROOT / "docs" / "reference.md").read_text()
-    names = [*bnnood.__all__, *(f"eeg.{name}" for name in bnnood.eeg.__all__)]
+    names = list(bnnood.__all__)
+    for package in ("eeg", "nn", "stats", "training"):
+        names += [f"{package}.{name}" for name in getattr(bnnood, package).__all__]
     assert [name for name in names if f"`{name}" not in reference] == []
     assert all(getattr(bnnood, name) for name in bnnood.__all__)
 
@@ -39,9 +48,9 @@ def test_the_help_and_the_manual_name_every_method(command):
     assert [name for name in METHODS for text in (*pages, shown) if name not in text] == []
 
 
-@pytest.mark.parametrize("page", publish.PAGES)
+@pytest.mark.parametrize("page", publishing.PAGES)
 def test_the_tables_are_those_of_the_published_runs(page):
-    assert publish.refreshed(ROOT, page) == (ROOT / page).read_text(encoding="utf-8")
+    assert publishing.refreshed(ROOT, page) == (ROOT / page).read_text(encoding="utf-8")
 
 
 def test_every_link_has_its_file():

@@ -29,6 +29,7 @@ def work(folder):
     return detector, new
 
 
+@pytest.mark.slow
 def test_two_hosts_equal_one_and_refuse_different_data(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

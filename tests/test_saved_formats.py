@@ -2,19 +2,22 @@
 
 import gzip
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from synthetic import blobs
 
 import bnnood
-from bnnood.eeg.detection import run_detection
-from bnnood.eeg.preprocessing import Signal
-from bnnood.eeg.recording import from_array
-from bnnood.training.loop import Schedule, train
+from bnnood.eeg.io.recording import from_array
+from bnnood.eeg.prediction import run_detection
+from bnnood.eeg.signal import Signal
+from bnnood.training import checkpoint as checkpoints
 from bnnood.training.objective import Objective
+from bnnood.training.schedule import Schedule, train_on_schedule
 
 FOLDER = Path(__file__).parent / "fixtures" / "version1"
 DETECTORS = ["cnn", "mlp_paper", "linear_entropy", "own_model", "dinov2"]
@@ -33,30 +36,66 @@ def small_run(checkpoint):
     data, params = {"y": np.arange(32, dtype=np.float32).reshape(16, 2)}, {"kernel": jnp.zeros(2)}
     schedule = Schedule(4, 8, 4, 0.5, True, 0.1, 10)
     objective = Objective("small", losses, losses)
-    return train(jax.random.key(0), objective, params, data, data, schedule, checkpoint)
+    return train_on_schedule(jax.random.key(0), objective, params, data, data, schedule, checkpoint)
 
 
-@pytest.mark.parametrize("name", DETECTORS)
-def test_version_1_detectors_give_their_original_results(name):
+@pytest.fixture(params=["default settings", "other settings"])
+def any_settings(request):
+    with ExitStack() as stack:
+        if request.param == "other settings":
+            stack.enter_context(jax.enable_x64(True))
+            stack.enter_context(jax.threefry_partitionable(False))
+            stack.enter_context(jax.default_prng_impl("rbg"))
+            stack.enter_context(jax.numpy_rank_promotion("raise"))
+        yield
+
+
+@pytest.fixture
+def saved_epochs(monkeypatch):
+    """The epochs that were really trained."""
+    epochs = []
+    monkeypatch.setattr(
+        checkpoints, "save", lambda path, _, progress: epochs.append(len(progress.training_losses))
+    )
+    return epochs
+
+
+@pytest.mark.parametrize(
+    "path",
+    [FOLDER / f"{name}.safetensors" for name in DETECTORS]
+    + sorted(FOLDER.with_name("version2").glob("detector_*.safetensors")),
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
+def test_detectors_give_their_original_results(path, any_settings):
     extras = {
         "own_model": {"model": own_model},
         "dinov2": {"encoder": FOLDER.parent / "tiny_dinov2"},
     }
-    detector = bnnood.load(FOLDER / f"{name}.safetensors", **extras.get(name, {}))
-    with np.load(FOLDER / f"{name}.npz") as expected:
+    detector = bnnood.load(path, **extras.get(path.stem.removeprefix("detector_"), {}))
+    with np.load(path.with_suffix(".npz")) as expected:
         result = detector.score(expected["input"])
         np.testing.assert_allclose(result.score, expected["score"], rtol=2e-3)
         np.testing.assert_array_equal(result.p_value, expected["p_value"])
         np.testing.assert_array_equal(result.prediction, expected["prediction"])
 
 
-def test_a_version_1_checkpoint_resumes_from_its_second_epoch(tmp_path):
-    resumed = small_run(shutil.copy(FOLDER / "checkpoint.safetensors", tmp_path))
+@pytest.mark.parametrize("version", ["version1", "version2"])
+def test_a_checkpoint_resumes_after_its_second_epoch(version, tmp_path, saved_epochs):
+    resumed = small_run(shutil.copy(FOLDER.with_name(version) / "checkpoint.safetensors", tmp_path))
     whole = small_run(None)
-    np.testing.assert_allclose(
-        resumed.best_params["kernel"], whole.best_params["kernel"], rtol=1e-5
-    )
+    assert saved_epochs == [3, 4]
+    np.testing.assert_allclose(resumed.params["kernel"], whole.params["kernel"], rtol=1e-5)
     np.testing.assert_allclose(resumed.training_losses, whole.training_losses, rtol=1e-5)
+
+
+def test_fit_resumes_from_a_version_1_checkpoint(tmp_path, saved_epochs, any_settings):
+    checkpoint = shutil.copy(FOLDER / "fit_checkpoint.safetensors", tmp_path)
+    held_out = blobs(20, seed=1)[0]
+    detector = bnnood.fit(
+        *blobs(100, seed=0), calibration=held_out, epochs=4, checkpoint=checkpoint
+    )
+    assert saved_epochs == [3, 4]
+    assert np.mean(detector.score(held_out).p_value <= 0.5) < 0.6
 
 
 def detect_in_a_chirp(model):
@@ -66,12 +105,16 @@ def detect_in_a_chirp(model):
     return run_detection(model, Signal(recording, model.preprocessing), None)
 
 
-@pytest.mark.parametrize("network", ["band-power", "cnn-blstm", "deepsoz", "tgcn"])
-def test_version_1_seizure_models_give_their_original_results(network, tmp_path):
-    saved = (FOLDER / f"{network}.safetensors.gz").read_bytes()
+@pytest.mark.parametrize(
+    "name",
+    [f"version1/{network}" for network in ("band-power", "cnn-blstm", "deepsoz", "tgcn")]
+    + ["version2/band-power"],
+)
+def test_seizure_models_give_their_original_results(name, tmp_path, any_settings):
+    saved = (FOLDER.parent / f"{name}.safetensors.gz").read_bytes()
     (tmp_path / "model").write_bytes(gzip.decompress(saved))
     found = detect_in_a_chirp(bnnood.eeg.load(tmp_path / "model"))
-    with np.load(FOLDER / f"{network}.npz") as expected:
+    with np.load(FOLDER.parent / f"{name}.npz") as expected:
         np.testing.assert_allclose(found.probability, expected["probability"], atol=1e-3)
         np.testing.assert_allclose(list(found.onset_zone.values()), expected["zone"], atol=1e-4)
         np.testing.assert_array_equal([event[:2] for event in found.events], expected["events"])

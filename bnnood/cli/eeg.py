@@ -11,7 +11,7 @@ from typer import Argument, Option
 import bnnood
 from bnnood.cli.messages import printable
 from bnnood.cli.preparation import prepare
-from bnnood.errors import BnnoodError
+from bnnood.runtime.errors import BnnoodError
 
 app = typer.Typer(
     help="Seizure detectors from noisy labels. Research software, not a medical device.",
@@ -157,7 +157,7 @@ def evaluate(
     out: Annotated[Path | None, Option(help="A JSON file to write the scores to.")] = None,
 ) -> None:
     """Give SzCORE's sample and event scores, and the latency."""
-    from bnnood.storage import write_text
+    from bnnood.runtime.storage import write_text
 
     prepare([out], [reference, hypothesis])
     scores = bnnood.eeg.evaluate(reference, hypothesis)

@@ -135,8 +135,8 @@ def score(
 
     rule = make_rule(0.05 if (fdr, fwer, alpha) == (None,) * 3 else fdr, fwer, alpha, procedure)
     prepare([out, report], [file, data])
-    from bnnood.report.scores_csv import write_scores
-    from bnnood.report.summary import summarise
+    from bnnood.ood.report.scores_csv import write_scores
+    from bnnood.ood.report.summary import summarise
 
     result = bnnood.load(file, encoder=encoder).score(data, skip_unreadable=skip_unreadable)
     summary = summarise(result, rule)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from bnnood.errors import BnnoodError, BnnoodWarning
+from bnnood.runtime.errors import BnnoodError, BnnoodWarning
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from bnnood.errors import BnnoodError
+from bnnood.runtime.errors import BnnoodError
 
 
 def prepare(outputs: list[Path | None], inputs: list[Path | None]) -> None:
@@ -18,6 +18,6 @@ def prepare(outputs: list[Path | None], inputs: list[Path | None]) -> None:
         if not (folder.is_dir() and os.access(folder, os.W_OK)):
             raise BnnoodError(f"Cannot write the file {path}. Choose another path.")
         taken.add(path.resolve())
-    from bnnood.nn.backend import configure_program
+    from bnnood.runtime.program import configure_program
 
     configure_program()

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from bnnood.data.table import Row, read_rows
-from bnnood.errors import BnnoodError, warn
-from bnnood.progress import progress_bar
+from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.progress import progress_bar
 
 _ROLES = {
     **dict.fromkeys(("id", "file", "filename", "path", "name"), "ids"),

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from bnnood.data.pixels import to_byte_scale
-from bnnood.errors import BnnoodError, warn
+from bnnood.runtime.errors import BnnoodError, warn
 
 SUFFIXES = frozenset(
     ".avif .bmp .gif .jfif .jp2 .jpe .jpeg .jpg .pbm .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905

@@ -10,9 +10,9 @@ import numpy as np
 
 from bnnood.data import image_files
 from bnnood.data.npz import map_npy, read_npz
-from bnnood.errors import BnnoodError, warn
-from bnnood.progress import progress_bar
-from bnnood.stats.checks import as_numbers
+from bnnood.runtime.checks import as_numbers
+from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.progress import progress_bar
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
@@ -34,6 +34,10 @@ class Inputs:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def are_images(self) -> bool:
+        return self.array is None or self.array.ndim > 2
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         if isinstance(self.array, np.memmap) and self.from_file:

@@ -1,34 +1,41 @@
-"""Users' class labels and groups, as indices."""
+"""Each input's class, from an argument, a column or the folder that it is in."""
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from bnnood.errors import BnnoodError
+from bnnood.data.categories import index_categories, require_one_spelling
+from bnnood.data.inputs import Inputs
+from bnnood.runtime.errors import BnnoodError
+
+_IGNORE = "--no-labels (labels=False)"
 
 
-def index_labels(values: ArrayLike, count: int, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct values, sorted, and each row's index among them."""
-    array: Any = np.asarray(values)
-    if array.shape not in ((count,), (count, 1)):
+def labels_of(inputs: Inputs, given: Any) -> tuple[np.ndarray, np.ndarray] | tuple[None, None]:
+    """The classes and each input's index among them. One class is as good as none."""
+    values = given
+    if given is None:
+        values = inputs.labels if inputs.folder is None else _subfolders(inputs)
+    if values is None or values is False:
+        return None, None
+    classes, targets = index_categories(values, len(inputs), "the labels")
+    if classes.dtype.kind == "f" and np.any(classes % 1):
+        raise BnnoodError(f"Labels must be classes, not measurements. Leave them out: {_IGNORE}.")
+    if given is None:
+        require_one_spelling(classes, "labels")
+    if len(classes) > max(20, len(inputs) // 2):
         raise BnnoodError(
-            f"There are {count:,} inputs, but the shape of {name} is {array.shape}. Give one "
-            "number or string for each input (for one-hot rows, take the argmax)."
+            f"There are {len(classes):,} distinct labels for {len(inputs):,} inputs, too many to "
+            f"be classes. Leave them out: {_IGNORE}."
         )
-    array = array.ravel()
-    if array.dtype.kind in "Of":
-        missing = [row for row, value in enumerate(array) if _is_missing(value)]
-        if missing:
-            raise BnnoodError(
-                f"Row {missing[0]} of {name} is missing. Fill it in, or drop the row."
-            )
-        array = np.asarray(array.tolist())
-    if array.dtype.kind not in "biuf":
-        array = array.astype(str)
-    distinct, indices = np.unique(array, return_inverse=True)
-    return distinct, indices.astype(np.int32)
+    return (classes, targets) if len(classes) > 1 else (None, None)
 
 
-def _is_missing(value: Any) -> bool:
-    return value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>", "NaT"))
+def _subfolders(inputs: Inputs) -> list[str] | None:
+    loose = [name for name in inputs.ids if "/" not in name]
+    if loose and len(loose) < len(inputs):
+        raise BnnoodError(
+            f"The subfolders of {inputs.name} name classes, but {loose[0]} is in none of them. "
+            f"Move such images into one, or ignore the subfolders with {_IGNORE}."
+        )
+    return None if loose else [name.split("/")[0] for name in inputs.ids]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bnnood.errors import BnnoodError
+from bnnood.runtime.errors import BnnoodError
 
 MAX_NPZ_BYTES = 8 * 2**30
 """An `.npz` file is unpacked into memory. An `.npy` file is mapped, and has no limit."""

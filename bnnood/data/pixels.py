@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from bnnood.errors import BnnoodError
+from bnnood.runtime.errors import BnnoodError
 
 CHANNEL_COUNTS = (1, 3, 4)
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)

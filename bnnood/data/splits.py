@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnood.errors import BnnoodError
+from bnnood.runtime.errors import BnnoodError
 
 MIN_EXAMPLES = 20
 

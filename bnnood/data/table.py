@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bnnood.errors import BnnoodError
+from bnnood.runtime.errors import BnnoodError
 
 MAX_TABLE_BYTES = 4 * 2**30
 _SEPARATORS = "\t;|, "

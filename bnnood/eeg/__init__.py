@@ -1,11 +1,11 @@
 """Seizure detectors trained on noisy labels. This is research software, not a medical device."""
 
-from bnnood.eeg.detection import Detection
+from bnnood.eeg.detection import detect, detect_folder
 from bnnood.eeg.doubts import Doubt, review
 from bnnood.eeg.events import Event
 from bnnood.eeg.fitting import train
 from bnnood.eeg.model import SeizureModel, load
-from bnnood.eeg.outputs import detect, detect_folder
+from bnnood.eeg.prediction import Detection
 from bnnood.eeg.scoring import evaluate
 from bnnood.eeg.simulator.bids import simulate
 

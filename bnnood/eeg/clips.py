@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnood.eeg.events import runs
-from bnnood.eeg.preprocessing import Signal
+from bnnood.eeg.signal import Signal
 from bnnood.training.objective import Batch
 
 Windows = Signal | np.ndarray

@@ -1,88 +1,97 @@
-"""From a recording of any length to probabilities and events, a bounded stretch at a time."""
+"""Detection on files: recordings in, SzCORE tables and reports out."""
 
-from dataclasses import dataclass, field
+from dataclasses import replace
+from pathlib import Path
 
-import numpy as np
-from scipy.ndimage import uniform_filter1d
-from scipy.special import expit
-
-from bnnood.eeg.clips import Windows, read_clips
-from bnnood.eeg.events import Event, runs
-from bnnood.eeg.model import EventRule, SeizureModel
-from bnnood.eeg.onset_zone import zone_maps
-from bnnood.eeg.preprocessing import Signal
-from bnnood.nn.classifier import sample_outputs
-from bnnood.progress import progress_bar
-from bnnood.tiles import map_tiles
-from bnnood.training.bundl import bundl_uncertainty
-
-_STRETCH_SECONDS = 600
+from bnnood.eeg.events import Event
+from bnnood.eeg.io.corpus import events_name, find_recordings, for_each, given_events
+from bnnood.eeg.io.event_tables import write_event_table
+from bnnood.eeg.io.recording import Recording, open_recording
+from bnnood.eeg.model import SeizureModel, as_model
+from bnnood.eeg.prediction import Detection, run_detection
+from bnnood.eeg.signal import Signal
+from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.progress import progress_bar
+from bnnood.runtime.storage import PathLike
 
 
-@dataclass(frozen=True, eq=False)
-class Detection:
-    events: list[Event]
-    probability: np.ndarray = field(repr=False)
-    """Of a seizure in each second, averaged over 20 dropout draws."""
-    uncertainty: np.ndarray = field(repr=False)
-    """Each second's expected entropy, from 0 to 1."""
-    threshold: float
-    onset_zone: dict[str, float] = field(repr=False)
-    """Each electrode's score, at most 1. Empty without an event or an onset-zone head."""
-    onset_zone_spread: dict[str, float] = field(repr=False)
-    """The standard deviation of that score over the draws and the events."""
+def detect(
+    model: SeizureModel | PathLike,
+    recording: PathLike,
+    out: PathLike | None = None,
+    *,
+    report: PathLike | None = None,
+    annotations: PathLike | None = None,
+    threshold: float | None = None,
+) -> Detection:
+    """Find the seizures in one EDF or BDF file of any length.
+
+    Args:
+        model: A `SeizureModel`, or the path of one.
+        recording: The file.
+        out: A SzCORE TSV to write.
+        report: An HTML report to write.
+        annotations: The given seizures to draw in the report. By default, those beside the file.
+        threshold: Replaces the one chosen in training.
+    """
+    trained = _with_threshold(model, threshold)
+    opened = open_recording(recording)
+    if out is not None and Path(out).exists():
+        _protect_labels(Path(out), opened, annotations)
+    given = None if report is None else _events_to_draw(opened, annotations)
+    detection = run_detection(trained, Signal(opened, trained.preprocessing), "Detecting")
+    if out is not None:
+        write_event_table(out, detection.events, opened.duration, opened.start)
+    if report is not None:
+        from bnnood.eeg.report.html import write_eeg_report  # matplotlib is slow to import.
+
+        write_eeg_report(report, Path(opened.name).name, trained, detection, given)
+    return detection
 
 
-def predict(
-    model: SeizureModel, windows: Windows, description: str | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each second's probability and uncertainty."""
-    length = model.clip_seconds
-    # Clips overlap, and a second is read from the clip that gives it context on both sides.
-    context = min(length // 6, 30)
-    hop = length - 2 * context
-    starts = np.arange(0, len(windows), hop) - context
-    together = max(1, _STRETCH_SECONDS // hop)
-    parts = []
-    with progress_bar(description, len(starts) * hop, "s") as bar:
-        for first in range(0, len(starts), together):
-            clips = read_clips(windows, starts[first : first + together].tolist(), length)
-            logits = sample_outputs(model.classifier, model.params, clips).logits
-            samples = expit(logits[..., context : context + hop].swapaxes(1, 2))
-            samples = samples.reshape(-1, samples.shape[-1])
-            uncertainty = map_tiles(lambda tile: bundl_uncertainty(tile.T), samples, 1024)
-            parts.append((samples.mean(axis=1), uncertainty))
-            bar.update(len(samples))
-    probability, uncertainty = np.concatenate(parts, axis=1)[:, : len(windows)]
-    return probability, uncertainty
+def detect_folder(
+    model: SeizureModel | PathLike,
+    data: PathLike,
+    out: PathLike,
+    *,
+    threshold: float | None = None,
+    skip_unreadable: bool = False,
+) -> dict[str, list[Event]]:
+    """Write a TSV for each recording below `data` to its place below `out`, for `evaluate`."""
+    trained = _with_threshold(model, threshold)
+    paths = find_recordings(data)
+    if Path(out).is_file() or Path(out).resolve() == Path(data).expanduser().resolve():
+        raise BnnoodError(f"Cannot write the events into {out}. Give a folder of their own.")
+    with progress_bar("Detecting", len(paths), "recording") as bar:
+
+        def events_of(name: str) -> tuple[str, list[Event]]:
+            bar.update()
+            return name, detect(trained, paths[name], Path(out, events_name(name))).events
+
+        return dict(for_each(events_of, paths, skip_unreadable))
 
 
-def find_events(probability: np.ndarray, rule: EventRule) -> list[Event]:
-    spans: list[tuple[int, int]] = []
-    for start, stop in runs(smoothed(probability, rule) >= rule.threshold):
-        joins = spans and start - spans[-1][1] <= rule.longest_gap
-        spans.append((spans.pop()[0] if joins else start, stop))
-    return [
-        Event(start, stop, confidence=float(probability[start:stop].mean()))
-        for start, stop in spans
-        if stop - start >= rule.shortest_event
-    ]
+def _with_threshold(model: SeizureModel | PathLike, threshold: float | None) -> SeizureModel:
+    if threshold is not None and not 0 < threshold < 1:
+        raise BnnoodError(f"The threshold is {threshold}. Give a number between 0 and 1.")
+    trained = as_model(model)
+    return replace(trained, rule=trained.rule._replace(threshold=threshold or trained.threshold))
 
 
-def smoothed(probability: np.ndarray, rule: EventRule) -> np.ndarray:
-    return uniform_filter1d(probability, rule.smoothing, mode="nearest")
+def _protect_labels(out: Path, recording: Recording, annotations: PathLike | None) -> None:
+    path = Path(recording.name)
+    own = (path, path.with_name(events_name(path.name)), path.with_suffix(".tsv"), annotations)
+    if out.resolve() in [Path(other).resolve() for other in own if other]:
+        raise BnnoodError(
+            f"Writing {out} would overwrite the recording or its annotations. Choose another path."
+        )
 
 
-def run_detection(model: SeizureModel, signal: Signal, description: str | None) -> Detection:
-    probability, uncertainty = predict(model, signal, description)
-    events = find_events(probability, model.rule)
-    if model.zone_params is None or not events:
-        return Detection(events, probability, uncertainty, model.threshold, {}, {})
-    maps = zone_maps(model, signal, events)
-    tops = maps.mean(axis=1).argmax(axis=1)
-    events = [e._replace(channels=(model.channels[t],)) for e, t in zip(events, tops, strict=True)]
-    mean, spread = (
-        dict(zip(model.channels, values.tolist(), strict=True))
-        for values in (maps.mean(axis=(0, 1)), maps.std(axis=(0, 1)))
-    )
-    return Detection(events, probability, uncertainty, model.threshold, mean, spread)
+def _events_to_draw(recording: Recording, annotations: PathLike | None) -> list[Event] | None:
+    try:
+        return given_events(recording, annotations)
+    except BnnoodError as error:
+        if annotations is not None:
+            raise
+        warn(f"The report shows no given seizures: {error}")
+        return None

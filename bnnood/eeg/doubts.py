@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnood.data.table import inert
-from bnnood.eeg.corpus import Entry, for_each, read_corpus
-from bnnood.eeg.detection import predict, smoothed
 from bnnood.eeg.events import runs, to_mask
+from bnnood.eeg.io.corpus import Entry, for_each, read_corpus
 from bnnood.eeg.model import SeizureModel, as_model
-from bnnood.eeg.preprocessing import Signal
-from bnnood.progress import progress_bar
-from bnnood.stats.checks import require_whole
-from bnnood.storage import PathLike, write_text
+from bnnood.eeg.prediction import predict, smoothed
+from bnnood.eeg.signal import Signal
+from bnnood.runtime.checks import require_whole
+from bnnood.runtime.progress import progress_bar
+from bnnood.runtime.storage import PathLike, write_text
 
 
 class Doubt(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnood.errors import BnnoodError
+from bnnood.runtime.errors import BnnoodError
 
 _ROUNDING = 1.0
 """Seconds by which an annotation may pass the end of its recording."""

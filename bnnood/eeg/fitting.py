@@ -10,22 +10,23 @@ import jax
 import numpy as np
 
 from bnnood.eeg import clips, onset_zone
-from bnnood.eeg.corpus import Entry, for_each, patient_of, read_corpus
-from bnnood.eeg.detection import find_events, predict
 from bnnood.eeg.events import to_mask
+from bnnood.eeg.io.corpus import Entry, for_each, patient_of, read_corpus
 from bnnood.eeg.model import EventRule, SeizureModel
 from bnnood.eeg.montage import choose_channels
 from bnnood.eeg.networks import NETWORKS, classifier_for, initial_params
-from bnnood.eeg.preprocessing import Preprocessing, Signal
+from bnnood.eeg.prediction import find_events, predict
 from bnnood.eeg.scoring import score_patients
-from bnnood.errors import BnnoodError, import_extra
-from bnnood.progress import progress_bar
-from bnnood.stats.checks import require_choice, require_seed, require_whole
-from bnnood.storage import PathLike
-from bnnood.training.bundl import NOISES
-from bnnood.training.loop import Schedule
+from bnnood.eeg.signal import Signal, SignalSettings
+from bnnood.noisy.bundl import NOISES
+from bnnood.noisy.two_stage import LOSSES, correct, pretrain
+from bnnood.runtime.checks import require_choice, require_seed, require_whole
+from bnnood.runtime.errors import BnnoodError, import_extra
+from bnnood.runtime.progress import progress_bar
+from bnnood.runtime.randomness import key_of, pinned_settings
+from bnnood.runtime.storage import PathLike
 from bnnood.training.objective import Batch
-from bnnood.training.two_stage import LOSSES, correct, pretrain
+from bnnood.training.schedule import Schedule
 
 logger = logging.getLogger("bnnood")
 
@@ -44,6 +45,7 @@ class Case(NamedTuple):
     labels: np.ndarray
 
 
+@pinned_settings()
 def train(
     data: PathLike,
     *,
@@ -79,7 +81,7 @@ def train(
         require_whole("A margin", margin, 0)
     import_extra("timescoring", "eeg")  # Needed only at the end, after the long work.
     entries = read_corpus(data, skip_unreadable)
-    settings = Preprocessing(choose_channels([entry.recording for entry in entries]))
+    settings = SignalSettings(choose_channels([entry.recording for entry in entries]))
     rng = np.random.default_rng(seed)
     training, validation = _split(_open_cases(entries, settings, skip_unreadable), rng)
     batch = _training_clips(training, clips.Margins(*margins), rng)
@@ -88,7 +90,7 @@ def train(
     def saved(stage: str) -> Path | None:
         return None if checkpoint is None else Path(checkpoint, f"{stage}.safetensors")
 
-    init_key, first_key, second_key, zone_key = jax.random.split(jax.random.key(seed), 4)
+    init_key, first_key, second_key, zone_key = jax.random.split(key_of(seed), 4)
     classifier = classifier_for(network, settings.channels)
     logger.info("Pretraining %s on the labels away from the boundaries.", network)
     params = initial_params(init_key, network, settings.channels, batch["input"])
@@ -108,7 +110,7 @@ def default_schedule(network: str, clip_count: int, epochs: int | None = None) -
     return Schedule(epochs, batch_size, 2, _LEARNING_RATES[network], weight_decay=0.05)
 
 
-def _open_cases(entries: Sequence[Entry], settings: Preprocessing, skip: bool) -> list[Case]:
+def _open_cases(entries: Sequence[Entry], settings: SignalSettings, skip: bool) -> list[Case]:
     with progress_bar("Checking recordings", len(entries), "recording") as bar:
 
         def case(entry: Entry) -> Case:

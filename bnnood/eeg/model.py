@@ -3,15 +3,16 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from bnnood import storage
 from bnnood.eeg.networks import NETWORKS, classifier_for
-from bnnood.eeg.preprocessing import Preprocessing
-from bnnood.errors import BnnoodError
-from bnnood.nn.classifier import Classifier
+from bnnood.eeg.signal import SignalSettings
 from bnnood.nn.layers import Params
+from bnnood.noisy.classifier import Classifier
+from bnnood.runtime import storage
+from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.randomness import VERSION_1_STREAMS, require_same_streams, sample_streams
 
 KIND = "seizure model"
-VERSION = 1
+VERSION = 2
 
 
 class EventRule(NamedTuple):
@@ -29,7 +30,7 @@ class SeizureModel:
 
     network: str
     loss: str
-    preprocessing: Preprocessing = field(repr=False)
+    preprocessing: SignalSettings = field(repr=False)
     clip_seconds: int = field(repr=False)
     params: Params = field(repr=False)
     zone_params: Params | None = field(repr=False, default=None)
@@ -56,6 +57,7 @@ class SeizureModel:
             "preprocessing": self.preprocessing._asdict(),
             "clip_seconds": self.clip_seconds,
             "rule": self.rule._asdict(),
+            "streams": sample_streams(),
         }
         arrays = {"params": self.params, "zone_params": self.zone_params or {}}
         storage.save(path, KIND, VERSION, header, arrays)
@@ -63,13 +65,14 @@ class SeizureModel:
 
 def load(path: storage.PathLike) -> SeizureModel:
     """Open a saved seizure model."""
-    _, header, arrays = storage.load(path, KIND, VERSION)
+    _, version, header, arrays = storage.load(path, KIND, VERSION)
     if header["network"] not in NETWORKS:
         raise BnnoodError(f"{path} uses the network {header['network']!r}. Upgrade bnnood.")
+    require_same_streams(VERSION_1_STREAMS if version == 1 else header["streams"], path)
     return SeizureModel(
         header["network"],
         header["loss"],
-        Preprocessing(**storage.with_tuples(header["preprocessing"])),
+        SignalSettings(**storage.with_tuples(header["preprocessing"])),
         header["clip_seconds"],
         arrays["params"],
         arrays.get("zone_params"),

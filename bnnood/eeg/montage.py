@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnood.eeg.electrodes import BIPOLAR, ELECTRODES, parse_label
-from bnnood.eeg.recording import Recording
-from bnnood.errors import BnnoodError
+from bnnood.eeg.io.recording import Recording
+from bnnood.runtime.errors import BnnoodError
 
 _LEAST_SHARE = 2 / 3
 """Of a model's channels, that a recording must supply."""

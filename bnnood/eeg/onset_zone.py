@@ -15,12 +15,12 @@ from bnnood.eeg.events import Event, to_mask
 from bnnood.eeg.model import SeizureModel
 from bnnood.eeg.networks import classifier_for
 from bnnood.eeg.networks.deepsoz import DETECTION_LAYERS
-from bnnood.nn.classifier import sample_outputs
 from bnnood.nn.layers import Params
-from bnnood.storage import PathLike
-from bnnood.training.loop import Schedule, train
+from bnnood.noisy.classifier import sample_outputs
+from bnnood.noisy.two_stage import CLASS_WEIGHTS
+from bnnood.runtime.storage import PathLike
 from bnnood.training.objective import Batch, Objective
-from bnnood.training.two_stage import CLASS_WEIGHTS
+from bnnood.training.schedule import Schedule, train_on_schedule
 
 _DETECTION_WEIGHT = _SPARSITY_WEIGHT = 0.1
 _SMALL_ZONE = 4
@@ -51,8 +51,8 @@ def fine_tune(
 ) -> Params:
     # Decay would move the frozen layers.
     schedule = schedule._replace(weight_decay=0)
-    run = train(key, _objective(model.channels), model.params, data, None, schedule, checkpoint)
-    return run.best_params
+    objective = _objective(model.channels)
+    return train_on_schedule(key, objective, model.params, data, None, schedule, checkpoint).params
 
 
 def zone_maps(model: SeizureModel, windows: Windows, events: Sequence[Event]) -> np.ndarray:
@@ -82,13 +82,12 @@ def _objective(channels: tuple[str, ...]) -> Objective:
 
     def losses(key: jax.Array, weights: Params, batch: Batch) -> jax.Array:
         frozen = {name: jax.lax.stop_gradient(weights["head"][name]) for name in DETECTION_LAYERS}
-        output = classifier.forward(
-            weights | {"head": weights["head"] | frozen}, key, batch["input"]
-        )[1]
-        weight = jnp.where(batch["label"] == 1, *CLASS_WEIGHTS[::-1])
-        detection = jnp.average(
-            sigmoid_binary_cross_entropy(output.logits, batch["label"]), 1, weight
-        )
+        partly_frozen = weights | {"head": weights["head"] | frozen}
+        _, output = classifier.forward(partly_frozen, key, batch["input"])
+        background_weight, seizure_weight = CLASS_WEIGHTS
+        weight = jnp.where(batch["label"] == 1, seizure_weight, background_weight)
+        by_second = sigmoid_binary_cross_entropy(output.logits, batch["label"])
+        detection = jnp.average(by_second, axis=1, weights=weight)
         return (
             sigmoid_binary_cross_entropy(output.features, batch["zone"]).mean(axis=1)
             + _DETECTION_WEIGHT * detection

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bnnood.eeg.corpus import events_name, find_files, patient_of, read_corpus
-from bnnood.eeg.event_tables import read_event_table
 from bnnood.eeg.events import Event, runs, to_mask
-from bnnood.errors import BnnoodError, import_extra, warn
-from bnnood.storage import PathLike
+from bnnood.eeg.io.corpus import events_name, find_files, patient_of, read_corpus
+from bnnood.eeg.io.event_tables import read_event_table
+from bnnood.runtime.errors import BnnoodError, import_extra, warn
+from bnnood.runtime.storage import PathLike
 
 Pair = tuple[np.ndarray, np.ndarray]
 """One recording's reference and detected masks, a second an entry."""

@@ -3,64 +3,108 @@
 import jax
 import jax.numpy as jnp
 
-from bnnood.nn import backend
 from bnnood.nn.pooling import block_maximum, max_pool
+from bnnood.runtime import backend
 
+Margins = tuple[tuple[int, int], tuple[int, int]]
+"""Zeros to add above and below, then left and right."""
+
+_UNIT_STRIDES = (1, 1)
+_NO_MARGINS = ((0, 0), (0, 0))
 _FEW_CHANNELS = 8
 
 
-def convolve(x: jax.Array, kernel: jax.Array, stride: int = 1, padding: int = 0) -> jax.Array:
+def convolve(
+    x: jax.Array,
+    kernel: jax.Array,
+    strides: tuple[int, int] = _UNIT_STRIDES,
+    margins: Margins = _NO_MARGINS,
+) -> jax.Array:
     """Cross-correlate `(..., height, width, in)` with a `(rows, columns, in, out)` kernel."""
     images = x.reshape(-1, *x.shape[-3:])
-    margins = ((padding, padding), (padding, padding))
     if backend.on_cpu():
-        result = _convolve_patches(jnp.pad(images, ((0, 0), *margins, (0, 0))), kernel, stride)
+        result = _convolve_patches(_padded(images, margins), kernel, strides)
     else:
+        images = images.astype(kernel.dtype)
+        layout = ("NHWC", "HWIO", "NHWC")
         result = jax.lax.conv_general_dilated(
-            images, kernel, (stride, stride), margins, dimension_numbers=("NHWC", "HWIO", "NHWC")
+            images, kernel, strides, margins, dimension_numbers=layout
         )
     return result.reshape(*x.shape[:-3], *result.shape[1:])
 
 
-def convolve_and_pool(x: jax.Array, kernel: jax.Array, padding: int = 0) -> jax.Array:
-    """`max_pool` of `convolve`, for a square kernel with an odd side."""
-    height, width = ((side + 2 * padding - len(kernel) + 1) // 2 for side in x.shape[-3:-1])
-    if not backend.on_cpu() or x.shape[-1] > _FEW_CHANNELS or min(height, width) < 1:
-        return max_pool(convolve(x, kernel, 1, padding))
-    margin = (padding, padding)
-    images = jnp.pad(x.reshape(-1, *x.shape[-3:]), ((0, 0), margin, margin, (0, 0)))
-    result = _pool_blocks(images, kernel, height, width)
+def convolve_and_pool(
+    x: jax.Array,
+    kernel: jax.Array,
+    strides: tuple[int, int] = _UNIT_STRIDES,
+    margins: Margins = _NO_MARGINS,
+) -> jax.Array:
+    """`max_pool` of `convolve`."""
+    rows, columns, channels, _ = kernel.shape
+    height = (x.shape[-3] + sum(margins[0]) - rows + 1) // 2
+    width = (x.shape[-2] + sum(margins[1]) - columns + 1) // 2
+    can_fuse = rows == columns and rows % 2 == 1 and strides == _UNIT_STRIDES
+    gains = backend.on_cpu() and channels <= _FEW_CHANNELS
+    if not (can_fuse and gains and min(height, width) >= 1):
+        return max_pool(convolve(x, kernel, strides, margins))
+    images = _padded(x.reshape(-1, *x.shape[-3:]), margins)
+    result = _convolve_blocks(images, kernel, height, width)
     return result.reshape(*x.shape[:-3], *result.shape[1:])
 
 
-def _pool_blocks(images: jax.Array, kernel: jax.Array, height: int, width: int) -> jax.Array:
+def _padded(images: jax.Array, margins: Margins) -> jax.Array:
+    return jnp.pad(images, ((0, 0), *margins, (0, 0)))
+
+
+def _convolve_blocks(images: jax.Array, kernel: jax.Array, height: int, width: int) -> jax.Array:
     """A few channels cannot fill a vector register, so the batch becomes the last axis.
 
     The four outputs under a pooling window share one patch, which is a pixel larger each way. That
     costs more arithmetic and much less copying.
     """
-    count, channels, taps = len(images), images.shape[-1], (len(kernel) + 1) // 2
-    rows, columns = height + taps - 1, width + taps - 1
+    taps = (len(kernel) + 1) // 2  # The patch's side, in blocks of 2 x 2 pixels.
+    patches = _block_patches(images, taps, height, width)
+    filters = _block_filters(kernel, taps)
+    product = filters.reshape(len(patches), -1).T @ patches.reshape(len(patches), -1)
+    pooled = backend.materialise(block_maximum(product.reshape(1, 2, 1, 2, -1)))
+    return pooled.reshape(-1, height, width, len(images)).swapaxes(0, 3)
+
+
+def _block_patches(images: jax.Array, taps: int, height: int, width: int) -> jax.Array:
+    """`(numbers in a patch, height, width, images)`."""
+    count, _, _, channels = images.shape
+    rows = height + taps - 1
+    columns = width + taps - 1
     blocks = images[:, : 2 * rows, : 2 * columns].reshape(count, rows, 2, columns, 2, channels)
     blocks = blocks.transpose(2, 4, 5, 1, 3, 0).reshape(-1, rows, columns, count)
     blocks = backend.materialise(blocks)
-    patches = jnp.concatenate(
-        [blocks[:, i : i + height, j : j + width] for i in range(taps) for j in range(taps)]
-    )
-    moved = [
-        jnp.pad(kernel, ((i, 1 - i), (j, 1 - j), (0, 0), (0, 0))) for i in (0, 1) for j in (0, 1)
-    ]
-    filters = jnp.concatenate(moved, -1).reshape(taps, 2, taps, 2 * channels, -1).swapaxes(1, 2)
-    product = filters.reshape(len(patches), -1).T @ patches.reshape(len(patches), -1)
-    pooled = block_maximum(product.reshape(1, 2, 1, 2, -1))
-    return backend.materialise(pooled).reshape(-1, height, width, count).swapaxes(0, 3)
-
-
-def _convolve_patches(images: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    (rows, columns, _, features), images = kernel.shape, backend.materialise(images)
-    height, width = images.shape[1] - rows + 1, images.shape[2] - columns + 1
     shifted = [
-        images[:, row : row + height : stride, column : column + width : stride]
+        blocks[:, row : row + height, column : column + width]
+        for row in range(taps)
+        for column in range(taps)
+    ]
+    return jnp.concatenate(shifted)
+
+
+def _block_filters(kernel: jax.Array, taps: int) -> jax.Array:
+    """The kernel at each of its four places in the patch, ordered as `_block_patches` is."""
+    placed = [
+        jnp.pad(kernel, ((down, 1 - down), (right, 1 - right), (0, 0), (0, 0)))
+        for down in (0, 1)
+        for right in (0, 1)
+    ]
+    channels = kernel.shape[2]
+    filters = jnp.concatenate(placed, axis=-1)
+    return filters.reshape(taps, 2, taps, 2 * channels, -1).swapaxes(1, 2)
+
+
+def _convolve_patches(images: jax.Array, kernel: jax.Array, strides: tuple[int, int]) -> jax.Array:
+    rows, columns, _, features = kernel.shape
+    images = backend.materialise(images)
+    height = images.shape[1] - rows + 1
+    width = images.shape[2] - columns + 1
+    shifted = [
+        images[:, row : row + height : strides[0], column : column + width : strides[1]]
         for row in range(rows)
         for column in range(columns)
     ]

@@ -1,77 +1,121 @@
 """Dense and convolution layers, plain or variational.
 
-A variational layer stores `<name>_mu` and `<name>_rho` where its plain twin stores `<name>`, and
-each weight is `mu + softplus(rho) * eps`. It draws from the "weights" stream when it is called.
-`draw_weights` makes that draw for a whole network at once, giving the plain twin's parameters, so
-that one draw can serve many batches.
+A variational layer stores `<name>_mu` and `<name>_rho` where its plain twin stores `<name>`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from flax.traverse_util import flatten_dict, unflatten_dict
-from jax.flatten_util import ravel_pytree
 
-from bnnood.nn.convolution import convolve, convolve_and_pool
-from bnnood.stats.gaussian import diagonal_kl
+from bnnood.nn.convolution import Margins, convolve, convolve_and_pool
+from bnnood.nn.posterior import perturb
 
 Params = dict[str, Any]
 Initializer = Callable[..., jax.Array]
+_FAN_IN = nn.initializers.variance_scaling(1.0, "fan_in", "uniform")
 
 
 class Dense(nn.Module):
     features: int
-    kernel_init: Initializer = nn.initializers.variance_scaling(1.0, "fan_in", "uniform")
 
     def weight(self, name: str, init: Initializer, shape: tuple[int, ...]) -> jax.Array:
         return self.param(name, init, shape)
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        kernel = self.weight("kernel", self.kernel_init, (x.shape[-1], self.features))
-        return x @ kernel + self.weight("bias", nn.initializers.zeros, (self.features,))
+        chex.assert_shape(x, (..., None))
+        kernel = self.weight("kernel", _FAN_IN, (x.shape[-1], self.features))
+        bias = self.weight("bias", nn.initializers.zeros, (self.features,))
+        return x @ kernel + jnp.expand_dims(bias, range(x.ndim - 1))
 
 
 class Conv(Dense):
-    """A square convolution of `(..., height, width, channels)`."""
+    """A convolution of `(..., height, width, channels)`."""
 
-    size: int = 3
-    stride: int = 1
-    padding: int = 1
+    kernel_size: int | Sequence[int] = 3
+    strides: int | Sequence[int] = 1
+    padding: str | int = "SAME"
     pooled: bool = False
-    """Follow it with 2 x 2 max pooling. The stride must be 1."""
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        shape = (self.size, self.size, x.shape[-1], self.features)
-        kernel = self.weight("kernel", self.kernel_init, shape)
+        chex.assert_shape(x, (..., None, None, None))
+        window = _pair(self.kernel_size)
+        strides = _pair(self.strides)
+        kernel = self.weight("kernel", _FAN_IN, (*window, x.shape[-1], self.features))
         bias = self.weight("bias", nn.initializers.zeros, (self.features,))
-        if self.pooled:
-            return convolve_and_pool(x, kernel, self.padding) + bias
-        return convolve(x, kernel, self.stride, self.padding) + bias
+        margins = _margins(self.padding, x.shape[-3:-1], window, strides)
+        operation = convolve_and_pool if self.pooled else convolve
+        return operation(x, kernel, strides, margins) + jnp.expand_dims(bias, range(x.ndim - 1))
 
 
-class VariationalDense(Dense):
+class _GaussianWeights(nn.Module, kw_only=True):
+    """Gives each weight of the layer that it is mixed into a mean and a scale."""
+
     rho0: float = -5.0
-    """The initial rho."""
     mu0: float | None = None
-    """A constant initial mu. It leaves the units nearly identical, so the default is fan-in."""
 
     def weight(self, name: str, init: Initializer, shape: tuple[int, ...]) -> jax.Array:
-        constant = nn.initializers.constant
-        mu = self.param(f"{name}_mu", init if self.mu0 is None else constant(self.mu0), shape)
-        rho = self.param(f"{name}_rho", constant(self.rho0), shape)
+        if self.has_variable("params", name):  # `draw_weights` has made the draw.
+            return self.param(name, init, shape)
+        mean_init = init if self.mu0 is None else nn.initializers.constant(self.mu0)
+        mu = self.param(f"{name}_mu", mean_init, shape)
+        rho = self.param(f"{name}_rho", nn.initializers.constant(self.rho0), shape)
         if self.is_initializing():
             return mu
-        return _perturb(mu, rho, jax.random.normal(self.make_rng("weights"), shape, mu.dtype))
+        noise = jax.random.normal(self.make_rng("weights"), shape, mu.dtype)
+        return perturb(mu, rho, noise)
 
 
-class VariationalConv(Conv, VariationalDense):
-    """A `Conv` whose weights are drawn like `VariationalDense`'s."""
+class VariationalDense(_GaussianWeights, Dense):
+    """A dense linen layer whose kernel and bias are drawn anew at each call.
+
+        y = x W + b,    each weight = mu + softplus(rho) eps,    eps ~ N(0, 1)
+
+    It maps `(..., inputs)` to `(..., features)`, with one draw for the whole batch, from the random
+    stream "weights". Given the result of `draw_weights` as its parameters, it uses that draw.
+
+    Attributes:
+        features: The number of outputs.
+        rho0: The initial rho. The default is a standard deviation of 0.007.
+        mu0: A constant initial mu. That leaves the units nearly identical, so by default the
+            kernel's is uniform and scaled by the fan-in, and the bias's is 0.
+
+    >>> layer, x = VariationalDense(3), jnp.ones((2, 5))
+    >>> variables = layer.init(jax.random.key(0), x)
+    >>> sorted(variables["params"])
+    ['bias_mu', 'bias_rho', 'kernel_mu', 'kernel_rho']
+    >>> layer.apply(variables, x, rngs={"weights": jax.random.key(1)}).shape
+    (2, 3)
+    """
+
+
+class VariationalConv(_GaussianWeights, Conv):
+    """A two-dimensional convolution whose weights are drawn as `VariationalDense`'s are.
+
+        y = x * W + b,    each weight = mu + softplus(rho) eps,    eps ~ N(0, 1)
+
+    It maps `(..., height, width, channels)` to `(..., new height, new width, features)`.
+
+    Attributes:
+        features: The number of output channels.
+        kernel_size: Rows and columns, or one number for both.
+        strides: Likewise.
+        padding: "SAME", "VALID", or the number of zeros to add on every side.
+        pooled: Follow it with 2 x 2 max pooling. On a CPU the two are faster together.
+        rho0: As for `VariationalDense`.
+        mu0: Likewise.
+
+    >>> layer, x = VariationalConv(4, (3, 3), strides=2), jnp.ones((2, 8, 8, 1))
+    >>> variables = layer.init(jax.random.key(0), x)
+    >>> layer.apply(variables, x, rngs={"weights": jax.random.key(1)}).shape
+    (2, 4, 4, 4)
+    """
 
 
 def initialise(key: jax.Array, module: nn.Module, *inputs: Any) -> Params:
@@ -86,40 +130,16 @@ def _initialise(module: nn.Module, key: jax.Array, *inputs: Any) -> Params:
     return dict(module.init(key, *inputs)["params"])
 
 
-def draw_weights(key: jax.Array, params: Params) -> Params:
-    """One draw from the posterior. Parameters that are not variational pass through."""
-    weights, mus, rhos = _partition(params)
-    if mus:
-        # One long vector compiles much faster than a few operations for each layer.
-        (mu, unravel), (rho, _) = ravel_pytree(mus), ravel_pytree(rhos)
-        weights |= unravel(_perturb(mu, rho, jax.random.normal(key, mu.shape, mu.dtype)))
-    return unflatten_dict(weights)
+def _pair(value: int | Sequence[int]) -> tuple[int, int]:
+    pair = (value, value) if isinstance(value, int) else tuple(value)
+    chex.assert_equal(len(pair), 2, custom_message="Give one number, or one for each image axis.")
+    return pair[0], pair[1]
 
 
-def posterior_kl(params: Params) -> jax.Array:
-    """KL(posterior || N(0, 1)), summed over every variational weight."""
-    _, mus, rhos = _partition(params)
-    return diagonal_kl(ravel_pytree(mus)[0], _log_softplus(ravel_pytree(rhos)[0]))
-
-
-def _perturb(mu: jax.Array, rho: jax.Array, noise: jax.Array) -> jax.Array:
-    return mu + jax.nn.softplus(rho) * noise
-
-
-def _log_softplus(rho: jax.Array) -> jax.Array:
-    # Below the floor softplus is exp to float32 precision, and soon underflows.
-    floor = -15.0
-    return jnp.where(rho < floor, rho, jnp.log(jax.nn.softplus(jnp.where(rho < floor, 0, rho))))
-
-
-def _partition(params: Params) -> tuple[dict[Any, jax.Array], ...]:
-    """The plain parameters, the mus and the rhos, each by its path in the plain twin."""
-    plain, mus, rhos = {}, {}, {}
-    for (*module, name), value in flatten_dict(params).items():
-        if name.endswith("_mu"):
-            mus[*module, name.removesuffix("_mu")] = value
-        elif name.endswith("_rho"):
-            rhos[*module, name.removesuffix("_rho")] = value
-        else:
-            plain[*module, name] = value
-    return plain, mus, rhos
+def _margins(
+    padding: str | int, size: Sequence[int], window: Sequence[int], strides: Sequence[int]
+) -> Margins:
+    if isinstance(padding, int):
+        return (padding, padding), (padding, padding)
+    vertical, horizontal = jax.lax.padtype_to_pads(size, window, strides, padding)
+    return vertical, horizontal

@@ -4,6 +4,7 @@ They take any leading batch axes. None uses batch statistics, so an input's outp
 on its neighbours, in training or after it.
 """
 
+import dataclasses
 from typing import Any, ClassVar
 
 import flax.linen as nn
@@ -12,6 +13,7 @@ import jax
 from bnnood.nn.layers import Conv, Dense, VariationalConv, VariationalDense
 from bnnood.nn.pooling import SPATIAL, channel_statistics
 from bnnood.nn.sampler import Output
+from bnnood.runtime.storage import with_tuples
 
 FIRST_CONV = "conv0"
 
@@ -33,6 +35,8 @@ class Network(nn.Module):
         return Dense(features, name=name)
 
     def conv(self, features: int, name: str, **geometry: Any) -> nn.Module:
+        # "SAME" would pad a strided convolution on one side only.
+        geometry = {"padding": 1} | geometry
         if self.variational:
             return VariationalConv(features, rho0=self.rho0, mu0=self.mu0, name=name, **geometry)
         return Conv(features, name=name, **geometry)
@@ -69,13 +73,15 @@ class LeNet(Network):
     """LeNet-5 with ReLU, for 32 x 32 images."""
 
     width: int = 84
+    side: ClassVar[int] = 32
     patch_size = 5
 
     @nn.compact
     def __call__(self, x: jax.Array) -> Output:
         maps = []
         for index, features in enumerate((6, 16)):
-            x = nn.relu(self.conv(features, f"conv{index}", size=5, padding=0, pooled=True)(x))
+            layer = self.conv(features, f"conv{index}", kernel_size=5, padding=0, pooled=True)
+            x = nn.relu(layer(x))
             maps.append(x)
         x = x.reshape(*x.shape[:-3], -1)
         x = nn.relu(self.dense(120, "dense0")(self.drop(x)))
@@ -120,16 +126,28 @@ class ResNet18(Network):
         return self.finish(x.mean(SPATIAL), maps[:-1])
 
     def _block(self, x: jax.Array, features: int, stride: int, name: str) -> jax.Array:
-        y = self.conv(features, f"{name}_conv0", stride=stride)(x)
+        y = self.conv(features, f"{name}_conv0", strides=stride)(x)
         y = self.conv(features, f"{name}_conv1")(nn.relu(_normalise(y, f"{name}_norm0")))
         if stride > 1:
-            x = self.conv(features, f"{name}_shortcut", size=1, stride=stride, padding=0)(x)
+            x = self.conv(features, f"{name}_shortcut", kernel_size=1, strides=stride, padding=0)(x)
         return nn.relu(x + _normalise(y, f"{name}_norm1"))
 
 
 IMAGE_NETWORKS: dict[str, type[Network]] = {"cnn": CNN, "lenet": LeNet, "resnet18": ResNet18}
 VECTOR_NETWORKS: dict[str, type[Network]] = {"linear": Linear, "mlp": MLP}
 NETWORKS = IMAGE_NETWORKS | VECTOR_NETWORKS
+
+
+def describe_network(network: Network) -> dict[str, Any]:
+    """The network as JSON, with every setting spelled out so that defaults may change."""
+    name = next(name for name, kind in NETWORKS.items() if type(network) is kind)
+    fields = {field.name for field in dataclasses.fields(network)} - {"parent", "name"}
+    return {"name": name} | {field: getattr(network, field) for field in sorted(fields)}
+
+
+def rebuild_network(description: dict[str, Any]) -> Network:
+    fields = with_tuples(description)
+    return NETWORKS[fields.pop("name")](**fields)
 
 
 def _normalise(x: jax.Array, name: str) -> jax.Array:

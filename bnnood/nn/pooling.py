@@ -21,23 +21,21 @@ def max_pool(x: jax.Array) -> jax.Array:
     return block_maximum(even.reshape(*leading, height // 2, 2, width // 2, 2, channels))
 
 
-@jax.custom_vjp  # Slices are several times faster on a CPU than `reduce_window`.
+@jax.custom_jvp  # Slices are several times faster on a CPU than `reduce_window`.
 def block_maximum(blocks: jax.Array) -> jax.Array:
     rows = jnp.maximum(blocks[..., 0, :, :, :], blocks[..., 1, :, :, :])
     return jnp.maximum(rows[..., 0, :], rows[..., 1, :])
 
 
-def _forward(blocks: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+@block_maximum.defjvp
+def _block_maximum_jvp(
+    primals: tuple[jax.Array], tangents: tuple[jax.Array]
+) -> tuple[jax.Array, jax.Array]:
+    (blocks,) = primals
+    (tangent,) = tangents
     maximum = block_maximum(blocks)
-    return maximum, (blocks, maximum)
-
-
-def _backward(saved: tuple[jax.Array, jax.Array], gradient: jax.Array) -> tuple[jax.Array]:
-    blocks, maximum = saved
     wins = blocks == maximum[..., None, :, None, :]
-    # Flat regions of an image tie, and the tied pixels share the gradient.
-    winners = sum(wins[..., i, :, j, :].astype(gradient.dtype) for i in (0, 1) for j in (0, 1))
-    return (jnp.where(wins, (gradient / winners)[..., None, :, None, :], 0),)
-
-
-block_maximum.defvjp(_forward, _backward)
+    # Flat regions of an image tie, and the tied pixels share the derivative.
+    corners = [wins[..., row, :, column, :] for row in (0, 1) for column in (0, 1)]
+    winners = sum(corner.astype(tangent.dtype) for corner in corners)
+    return maximum, jnp.where(wins, tangent, 0).sum(axis=(-4, -2)) / winners

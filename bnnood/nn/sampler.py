@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import chex
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jax.tree_util import Partial
 
-from bnnood import devices
-from bnnood.nn import backend
-from bnnood.progress import progress_bar
+from bnnood.runtime import backend, devices
+from bnnood.runtime.binding import bind
+from bnnood.runtime.progress import progress_bar
 
+_CHUNK_INPUTS = 1024
 CHUNK_DRAWS = 2**15
 """About how many input-draws a chunk holds. This, not the data, sets the sampler's memory."""
 DRAWN_NUMBERS = 2**25
@@ -19,21 +21,28 @@ DRAWN_NUMBERS = 2**25
 
 
 class Output(NamedTuple):
+    """What a model says about an input."""
+
     embedding: Any
     logits: Any = None
     features: Any = None
     """A summary of earlier layers, as one vector."""
 
 
+def _key_itself(key: jax.Array) -> jax.Array:
+    return key
+
+
 @struct.dataclass
 class Model:
     """`f(key, x)` in two stages, so that work on the key alone is not repeated for each input.
 
-    Both are `Partial`s, so a model is a pytree that is traced once for all values of its weights.
+    Both are pytrees, as `bind` makes them, so a model is traced once for all values of its weights.
     """
 
-    apply: Callable[[Any, jax.Array], Output]
-    draw: Callable[[jax.Array], Any] = Partial(lambda key: key)
+    apply: Callable[[Any, Any], Any]
+    """`(draw, x)` to an `Output`."""
+    draw: Callable[[jax.Array], Any] = bind(_key_itself)
     stochastic: bool = struct.field(pytree_node=False, default=True)
     takes_batches: bool = struct.field(pytree_node=False, default=False)
     """Whether `apply` gives a batch what it would give each example. It may then do so faster."""
@@ -42,11 +51,33 @@ class Model:
         return self.apply(self.draw(key), x)
 
 
-def sample(model: Model, keys: jax.Array, inputs: jax.Array) -> Output:
-    """Draws of shape `(inputs, keys, ...)`, all at once. It can be used inside `jit`.
+def sample(f: Callable[[jax.Array, Any], Any], keys: jax.Array, inputs: Any) -> Any:
+    """Evaluate a random function for every input and every key, with `vmap`.
 
-    Every input meets the same weights and dropout masks, so its draws depend on it alone.
+        result[i, j] = f(keys[j], inputs[i])
+
+    Every input meets the same weights and dropout masks, so its draws depend on it alone. Work
+    that does not depend on the key is done once an input.
+
+    Args:
+        f: `f(key, x)` of one example. It may return any pytree of arrays.
+        keys: `(draws,)` keys, as `jax.random.split` gives them.
+        inputs: An array, or a pytree of arrays, of shape `(inputs, ...)`.
+
+    Returns:
+        What `f` returns, with each leaf of shape `(inputs, draws, ...)`.
+
+    >>> def noisy(key, x):
+    ...     return {"embedding": x + jax.random.normal(key, x.shape)}
+    >>> keys = jax.random.split(jax.random.key(0), 20)
+    >>> sample(noisy, keys, jnp.zeros((5, 3)))["embedding"].shape
+    (5, 20, 3)
     """
+    is_typed = jnp.issubdtype(keys.dtype, jax.dtypes.prng_key)
+    chex.assert_rank(keys, 1 if is_typed else 2, custom_message="Split the key, one for a draw.")
+    chex.assert_tree_has_only_ndarrays(inputs)
+    chex.assert_equal_shape_prefix(jax.tree.leaves(inputs), 1)
+    model = f if isinstance(f, Model) else Model(f)
     return _evaluate(model, jax.vmap(model.draw)(keys), inputs)
 
 
@@ -56,34 +87,42 @@ def sample_chunks(
     """What `sample` gives, as NumPy arrays for one chunk of consecutive inputs after another."""
     devices.require_same_on_hosts(jax.random.key_data(keys), inputs)
     tile = backend.tile_size(int(np.prod(inputs.shape[1:])))
-    stride = tile * jax.device_count()
-    chunk_size = stride * max(1, min(1024, CHUNK_DRAWS // len(keys)) // stride)
-    model, evaluate = devices.replicate(model), devices.on_local_devices(_evaluate_groups)
+    chunk_size = _chunk_size(tile, len(keys))
+    model = devices.replicate(model)
+    evaluate = devices.on_local_devices(_evaluate_groups)
     passes = _passes(model, keys)
-    kept = [_draw_groups(model, passes[0])] if len(passes) == 1 else []
+    drawn_once = [_draw_groups(model, passes[0])] if len(passes) == 1 else None
     with progress_bar(description, len(inputs)) as bar:
         for start in range(0, len(inputs), chunk_size):
             chunk = inputs[start : start + chunk_size]
-            rounds, parts = devices.deal(chunk, tile), []
-            for drawn in kept or (_draw_groups(model, groups) for groups in passes):
-                results = [evaluate((model, drawn), x) for x in rounds]
+            rounds = devices.deal(chunk, tile)
+            parts = []
+            for drawn in drawn_once or (_draw_groups(model, groups) for groups in passes):
+                results = [evaluate((model, drawn), tiles) for tiles in rounds]
                 parts.append(devices.collect(results, len(chunk)))
             bar.update(len(chunk))
             yield jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=1), *parts)
 
 
+def _chunk_size(tile: int, draws: int) -> int:
+    """A whole number of rounds, each of which gives every device a tile."""
+    round_size = tile * jax.device_count()
+    wanted = min(_CHUNK_INPUTS, CHUNK_DRAWS // draws)
+    return round_size * max(1, wanted // round_size)
+
+
 def _passes(model: Model, keys: jax.Array) -> list[jax.Array]:
     """Keys of shape `(groups, draws)`: a pass is drawn at once, and a group evaluated at once."""
-    together = _largest_divisor(len(keys), backend.draws_per_tile())
-    group = jax.ShapeDtypeStruct((1, together), keys.dtype)
-    size = sum(leaf.size for leaf in jax.tree.leaves(_draw_groups.eval_shape(model, group)))
-    return list(
-        keys.reshape(-1, _largest_divisor(len(keys) // together, DRAWN_NUMBERS // size), together)
-    )
+    group_size = _largest_divisor(len(keys), backend.draws_per_tile())
+    one_group = _draw_groups.eval_shape(model, jax.ShapeDtypeStruct((1, group_size), keys.dtype))
+    numbers_in_group = sum(leaf.size for leaf in jax.tree.leaves(one_group))
+    groups_in_pass = _largest_divisor(len(keys) // group_size, DRAWN_NUMBERS // numbers_in_group)
+    return list(keys.reshape(-1, groups_in_pass, group_size))
 
 
 def _largest_divisor(number: int, most: int) -> int:
-    return max(size for size in range(1, min(number, max(most, 1)) + 1) if number % size == 0)
+    candidates = range(1, min(number, most) + 1)
+    return max((size for size in candidates if number % size == 0), default=1)
 
 
 @jax.jit

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from bnnood.errors import BnnoodError
 from bnnood.nn.layers import Params
 from bnnood.nn.networks import FIRST_CONV, Network
 from bnnood.nn.sampler import Output
+from bnnood.runtime.errors import BnnoodError
 
 _SAMPLE_NUMBERS = 2**23
 _WHITENING_RIDGE = 0.01
@@ -16,6 +16,7 @@ _WHITENING_RIDGE = 0.01
 
 class Scaling(NamedTuple):
     centre: Any
+    """The mean of each channel or column."""
     scale: Any
     """One number, so that channels and columns keep their relative sizes."""
     whitening: Any = None
@@ -34,7 +35,7 @@ def fit_scaling(inputs: np.ndarray, patch_size: int | None = None) -> Scaling:
 
 
 def apply_scaled(
-    network: Network, scaling: Scaling, weights: Params, key: jax.Array, x: jax.Array
+    scaling: Scaling, weights: Params, key: jax.Array, x: jax.Array, *, network: Network
 ) -> Output:
     """Run a plain network on raw inputs. `key` is for its dropout masks."""
     if scaling.whitening is not None:
@@ -42,7 +43,7 @@ def apply_scaled(
         first = weights[FIRST_CONV]
         kernel = scaling.whitening @ first["kernel"].reshape(len(scaling.whitening), -1)
         weights = weights | {FIRST_CONV: first | {"kernel": kernel.reshape(first["kernel"].shape)}}
-    scaled = (x - scaling.centre) / scaling.scale
+    scaled = (x - scaling.centre) * (1 / scaling.scale)
     output: Any = network.apply({"params": weights}, scaled, rngs={"dropout": key})
     return output
 

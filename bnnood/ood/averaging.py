@@ -3,9 +3,10 @@
 import jax
 import numpy as np
 
-from bnnood.errors import BnnoodError
 from bnnood.nn.sampler import Model, Output, sample_chunks
-from bnnood.ood.method import Reference, State, keys_of
+from bnnood.ood.contract import Reference, State, keys_of
+from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.tiles import join_rows
 
 DRAWS = 4
 _REFERENCE_SIZE = 8000
@@ -19,8 +20,8 @@ def average(draws: Output) -> Output:
 
 
 def averaged_outputs(model: Model, state: State, inputs: np.ndarray, description: str) -> Output:
-    chunks = map(average, sample_chunks(model, keys_of(state), inputs, description))
-    mean = jax.tree.map(lambda *leaves: np.concatenate(leaves), *chunks)
+    chunks = sample_chunks(model, keys_of(state), inputs, description)
+    mean = join_rows(map(average, chunks))
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(mean)):
         raise BnnoodError("The model gives NaN or infinity on ordinary inputs. Check its weights.")
     return mean
@@ -31,8 +32,10 @@ def reference_outputs(
 ) -> tuple[Output, np.ndarray]:
     """The averaged outputs for enough of the reference inputs, and their classes."""
     labels = reference.labels
-    size = max(_REFERENCE_SIZE, 0 if labels is None else _REFERENCE_PER_CLASS * (labels.max() + 1))
+    if labels is None:
+        labels = np.zeros(len(reference.inputs), int)
+    size = max(_REFERENCE_SIZE, _REFERENCE_PER_CLASS * (labels.max() + 1))
     mean = averaged_outputs(model, state, reference.inputs[:size], "Reference")
     if not np.ptp(mean.embedding, axis=0).any():
         raise BnnoodError("Every ordinary input has the same embedding, so none can be unusual.")
-    return mean, np.zeros(len(mean.embedding), int) if labels is None else labels[:size]
+    return mean, labels[:size]

@@ -5,6 +5,7 @@ on the batch. They manage that more easily on a shifted one. Rank either statist
 ordinary batches of the same size, with `conformal_p_values`.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,8 +15,8 @@ import optax
 
 from bnnood.nn.layers import Params
 from bnnood.stats.uncertainty import predictive_entropy
-from bnnood.training.loop import Schedule, train
 from bnnood.training.objective import Batch, Objective
+from bnnood.training.schedule import Schedule, train_on_schedule
 
 MEMBERS = 5
 
@@ -46,13 +47,15 @@ def make_detectron(
         agreement = optax.softmax_cross_entropy_with_integer_labels(logits, rows["target"])
         return rows["keep"] * agreement + rows["flip"] * disagreement_loss(logits, rows["target"])
 
-    objective, logits_of = Objective("detectron", losses), jax.jit(apply)
-    parts = np.array_split(training, -(-len(training) // 256))
+    objective = Objective("detectron", losses)
+    logits_of = jax.jit(apply)
+    parts = np.array_split(training, math.ceil(len(training) / 256))
     kept = np.concatenate([np.argmax(logits_of(params, part), axis=-1) for part in parts])
 
     def test(key: jax.Array, batch: np.ndarray) -> Disagreement:
         ensemble = [np.asarray(logits_of(params, batch))]
-        predicted, unflipped = ensemble[0].argmax(axis=-1), np.ones(len(batch), bool)
+        predicted = ensemble[0].argmax(axis=-1)
+        unflipped = np.ones(len(batch), bool)
         data = {
             "input": np.concatenate([training, batch]),
             "target": np.concatenate([kept, predicted]).astype(np.int32),
@@ -61,8 +64,9 @@ def make_detectron(
         for member_key in jax.random.split(key, MEMBERS):
             # A flipped point leaves by its weight, so that every run has one shape.
             flip = np.pad(np.float32(unflipped / (unflipped.sum() + 1)), (len(kept), 0))
-            run = train(member_key, objective, params, data | {"flip": flip}, None, schedule)
-            ensemble.append(np.asarray(logits_of(run.best_params, batch)))
+            weighted = data | {"flip": flip}
+            member = train_on_schedule(member_key, objective, params, weighted, None, schedule)
+            ensemble.append(np.asarray(logits_of(member.params, batch)))
             unflipped &= ensemble[-1].argmax(axis=-1) == predicted
             if not unflipped.any():
                 break

@@ -1,33 +1,33 @@
 """From ordinary data to a calibrated detector."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bnnood.data import preprocessing
-from bnnood.data.annotations import groups_of, labels_of
+from bnnood.data.groups import groups_of
 from bnnood.data.inputs import open_inputs
+from bnnood.data.labels import labels_of
 from bnnood.data.splits import make_splits
-from bnnood.errors import BnnoodError, warn
-from bnnood.nn.encoder import LEARNED, Encoder
-from bnnood.ood import encoders
+from bnnood.features.source import Lesson, Request, Source
+from bnnood.features.sources import choose_source
+from bnnood.ood.contract import Reference
 from bnnood.ood.detector import Detector, score_chunks
-from bnnood.ood.detector_file import Contents
-from bnnood.ood.method import Reference
 from bnnood.ood.methods import METHODS
-from bnnood.ood.pipeline import Front, Pipeline
-from bnnood.stats.checks import require_choice, require_seed, require_whole
-from bnnood.storage import PathLike
+from bnnood.runtime.checks import require_choice, require_seed, require_whole
+from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.randomness import key_of, pinned_settings
+from bnnood.runtime.storage import PathLike
 from bnnood.training.job import Job
 from bnnood.training.objective import Batch
-from bnnood.training.recipe import default_recipe
 
 logger = logging.getLogger("bnnood")
 
 
+@pinned_settings()
 def fit(
     data: Any,
     labels: ArrayLike | None = None,
@@ -67,24 +67,19 @@ def fit(
     """
     _check_arguments(method, encoder, model, calibration, epochs, seed)
     inputs = open_inputs(data, skip_unreadable=skip_unreadable)
-    choice = None if model is not None else encoders.choose_encoder(inputs, encoder)
+    source = choose_source(inputs, Request(encoder, model))
     classes, targets = labels_of(inputs, labels)
     if METHODS[method].train and classes is None:
         raise BnnoodError(
             f"The method {method} trains a classifier. Give labels, or use `default`."
         )
     splits = make_splits(len(inputs), seed, groups_of(inputs, groups), calibration is None)
-    if choice is None:
-        front, network_name = Front(preprocessing.for_own_model(inputs)), ""
-    else:
-        logger.info("Encoder: %s (%s).", *choice)
-        front, network_name = encoders.make_front(inputs, choice.encoder)
     if calibration is not None:
         calibration = open_inputs(calibration, "the calibration data", skip_unreadable)
-        calibration = front.read_all(front.preprocessing.batched(calibration))
-    elif front.preprocessing.kind == "embedding":
+        calibration = source.read_all(source.conversion.batched(calibration))
+    elif source.conversion.kind == "embedding":
         warn(_EMBEDDING_CAUTION)
-    encoded = front.read_all(inputs)
+    encoded = source.read_all(inputs)
     if calibration is None:
         calibration = encoded[splits.calibration]
     else:
@@ -95,34 +90,31 @@ def fit(
         "no labels" if classes is None else f"{len(classes):,} classes",
     )
 
-    training, validation = (batch_of(encoded, targets, rows) for rows in splits[:2])
+    training = batch_of(encoded, targets, splits.training)
+    validation = batch_of(encoded, targets, splits.validation)
+    train_key, method_key = jax.random.split(key_of(seed))
+    train = METHODS[method].train or Job.train
+    source = source.fit(Lesson(train_key, training, validation, classes, epochs, checkpoint, train))
     reference = Reference(training["input"], training.get("target"), validation["input"])
-    train_key, method_key = jax.random.split(jax.random.key(seed))
-    if model is not None:
-        pipeline, reference = encoders.own_pipeline(front, model, reference, classes)
-    else:
-        network = encoders.make_network(network_name, classes)
-        recipe = default_recipe(training["input"], epochs)
-        job = Job(train_key, network, training, validation, recipe, checkpoint)
-        pipeline = encoders.trained_pipeline(front, job, method, classes)
-    return Detector(calibrate(method_key, pipeline, method, reference, calibration))
+    return calibrate(method_key, source, method, reference, calibration)
 
 
 def calibrate(
     key: jax.Array,
-    pipeline: Pipeline,
+    source: Source,
     method: str,
     reference: Reference,
     calibration: np.ndarray,
     **options: Any,
-) -> Contents:
-    """Fit a method on a finished pipeline, and score the calibration inputs."""
-    if isinstance(pipeline.source, Encoder):
-        reference = reference._replace(learned=pipeline.source.params.get(LEARNED))
-    state = METHODS[method].fit(key, pipeline.model, reference, **options)
-    contents = Contents(pipeline, method, state, np.empty(0))
-    scores, _ = score_chunks(contents, [calibration], len(calibration), "Calibrating")
-    return contents._replace(calibration_scores=scores)
+) -> Detector:
+    """Fit a method on a finished source, and score the calibration inputs."""
+    if reference.labels is None:
+        reference = reference._replace(labels=source.predicted_labels(reference.inputs))
+    reference = reference._replace(learned=source.learned)
+    state = METHODS[method].fit(key, source.model, reference, **options)
+    uncalibrated = Detector(source, method, state, np.empty(0))
+    scores, _ = score_chunks(uncalibrated, [calibration], len(calibration), "Calibrating")
+    return replace(uncalibrated, calibration=scores)
 
 
 def batch_of(inputs: np.ndarray, targets: np.ndarray | None, rows: np.ndarray) -> Batch:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bnnood.data.inputs import Inputs
-from bnnood.errors import BnnoodError
 from bnnood.ood.methods.arht_paper import asymptotic_p_value
+from bnnood.runtime.errors import BnnoodError
 from bnnood.stats.flags import flag
 
 

@@ -1,1 +1,1 @@
-"""Figures and reports."""
+"""The page, its style, and the figures that several reports share. It knows no detector."""

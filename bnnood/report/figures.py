@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from bnnood.storage import PathLike, atomic_path
+from bnnood.runtime.storage import PathLike, atomic_path
 
 ORDINARY, UNUSUAL = "#0072B2", "#D55E00"
 OUTLIER_COLOURS = (UNUSUAL, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

@@ -7,12 +7,13 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from bnnood.storage import PathLike, write_text
+from bnnood.runtime.storage import PathLike, write_text
 
 
 def write_page(path: PathLike, template: str, **fields: Any) -> None:
+    """`template` is a path within the package. It extends `report/page.html.jinja`."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("bnnood", "report"),
+        loader=jinja2.PackageLoader("bnnood", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )

@@ -5,19 +5,25 @@ Everything is a function of the pooled covariance's eigenvalues. docs/methods.md
 
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
-from bnnood.stats.moments import Moments, pooled_covariance
+from bnnood.stats.moments import Moments, moments_of_pair, pool
 from bnnood.stats.precision import Array, exact_matmul
+
+RIDGE_COUNT = 2000
 
 
 class Null(NamedTuple):
-    """A ridge, with the mean (`theta1`) and half the variance (`theta2`) that it gives RHT / p."""
+    """What RHT / p is like, at one ridge, if the two means are equal."""
 
     ridge: jax.Array
     theta1: jax.Array
+    """Its mean."""
     theta2: jax.Array
+    """Its variance, times p / 2."""
 
 
 class Arht(NamedTuple):
@@ -37,25 +43,65 @@ class Traces(NamedTuple):
     kept: jax.Array
     """Of `e / (e + l)`."""
     kept_squared: jax.Array
+    """Of the square of that."""
 
 
-class Spectrum(NamedTuple):
-    """Two samples as seen from the principal axes of their pooled covariance."""
+class Comparison(NamedTuple):
+    """What ARHT needs to know of two samples, whatever the ridge."""
 
+    covariance: jax.Array
+    """The pooled one."""
     eigenvalues: jax.Array
-    squared_shift: jax.Array
-    """The squared difference of the means along each axis, times `n1 n2 / (n1 + n2)`."""
+    axes: jax.Array
+    """Its eigenvectors, as columns. They carry no gradient."""
+    shift: jax.Array
+    """The difference of the means, times `sqrt(n1 n2 / (n1 + n2))`."""
     aspect: jax.Array
     """Gamma, the dimension over the degrees of freedom."""
 
 
+def arht_statistic(x: ArrayLike, y: ArrayLike, ridges: ArrayLike | None = None) -> jax.Array:
+    """How far apart the means of two samples are. If they are equal, it is about N(0, 1).
+
+        RHT(l)  = n1 n2 / (n1 + n2) (m1 - m2)' (S + l I)^-1 (m1 - m2)
+        ARHT(l) = sqrt(p) (RHT(l) / p - theta1(l)) / sqrt(2 theta2(l))
+
+    S is the pooled covariance. The ridge l is the one with the most local power under the prior
+    (1, 0, 0). The gradient holds that choice fixed, and is finite even if S is singular.
+
+    Args:
+        x: `(n1, p)`. `p` may exceed both sample sizes.
+        y: `(n2, p)`.
+        ridges: `(k,)` positive candidates, in the units of a variance. They may be traced. By
+            default they are those of `arht_test`, whose first statistic this then is.
+
+    Returns:
+        A scalar, computed in the precision of the inputs. `arht_test` always uses float64.
+
+    >>> x, y = jax.random.normal(jax.random.key(0), (2, 30, 100))
+    >>> bool(arht_statistic(x, y) < 2), bool(arht_statistic(x, y + 0.5) > 10)
+    (True, True)
+    >>> jax.grad(arht_statistic)(x, y, jnp.array([0.1, 1.0])).shape
+    (30, 100)
+    """
+    comparison = compare(*moments_of_pair(x, y))
+    if ridges is None:
+        ridges = ridge_grid(comparison.eigenvalues)
+    candidates = jnp.asarray(ridges, comparison.eigenvalues.dtype)
+    chex.assert_rank(candidates, 1)
+    chex.assert_axis_dimension_gt(candidates, 0, 0)
+    prior = jnp.array([1, 0, 0], candidates.dtype)
+    return arht(comparison, candidates, prior).statistic
+
+
 @jax.jit
-def spectrum_of(first: Moments, second: Moments) -> Spectrum:
-    eigenvalues, axes = principal_axes(pooled_covariance(first, second))
+def compare(first: Moments, second: Moments) -> Comparison:
+    covariance = pool(first, second)
+    eigenvalues, axes = principal_axes(covariance)
     total = first.size + second.size
-    shift = exact_matmul(first.mean - second.mean, axes)
-    squared_shift = jnp.square(shift) * first.size * second.size / total
-    return Spectrum(eigenvalues, squared_shift, jnp.asarray(len(eigenvalues) / (total - 2)))
+    shift = (first.mean - second.mean) * jnp.sqrt(first.size * second.size / total)
+    aspect = jnp.asarray(len(eigenvalues) / (total - 2))
+    return Comparison(covariance, eigenvalues, jax.lax.stop_gradient(axes), shift, aspect)
 
 
 @jax.jit
@@ -65,12 +111,33 @@ def principal_axes(covariance: Array) -> tuple[jax.Array, jax.Array]:
 
 
 @jax.jit
+def ridge_grid(eigenvalues: jax.Array) -> jax.Array:
+    """The range that Li et al. recommend."""
+    return jnp.geomspace(eigenvalues.mean() / 100, 20 * eigenvalues.max(), RIDGE_COUNT)
+
+
+@jax.jit
+def arht(comparison: Comparison, ridges: Array, prior: Array) -> Arht:
+    """The standardised statistic, at the best of `ridges`."""
+    null = choose_ridge(comparison.eigenvalues, comparison.aspect, ridges, prior)
+    hotelling = _quadratic_form(comparison, null.ridge)
+    dimension = len(comparison.eigenvalues)
+    return Arht(null, hotelling, standardise(hotelling, dimension, null.theta1, null.theta2))
+
+
+@jax.jit
 def choose_ridge(eigenvalues: Array, aspect: Array, ridges: Array, prior: Array) -> Null:
     """The ridge with the most local power under `prior`, three weights for I, S and S squared."""
-    shifted = eigenvalues + ridges[:, None]
-    kept = eigenvalues / shifted
-    traces = Traces(*(jnp.mean(x, axis=-1) for x in (eigenvalues, 1 / shifted, kept, kept**2)))
-    return best_null(traces, aspect, ridges, prior)[1]
+    shifted = eigenvalues[None, :] + ridges[:, None]
+    kept = eigenvalues[None, :] / shifted
+    traces = Traces(
+        variance=jnp.mean(eigenvalues),
+        inverse=jnp.mean(1 / shifted, axis=-1),
+        kept=jnp.mean(kept, axis=-1),
+        kept_squared=jnp.mean(kept**2, axis=-1),
+    )
+    _, null = best_null(traces, aspect, ridges, prior)
+    return null
 
 
 def best_null(traces: Traces, aspect: Array, ridges: Array, prior: Array) -> tuple[jax.Array, Null]:
@@ -92,10 +159,20 @@ def standardise(hotelling: Array, dimension: int, theta1: Array, theta2: Array) 
     return dimension**0.5 * (hotelling / dimension - theta1) / jnp.sqrt(2 * theta2)
 
 
-@jax.jit
-def arht(spectrum: Spectrum, ridges: Array, prior: Array) -> Arht:
-    """The standardised statistic, at the best of `ridges`."""
-    null = choose_ridge(spectrum.eigenvalues, spectrum.aspect, ridges, prior)
-    hotelling = jnp.sum(spectrum.squared_shift / (spectrum.eigenvalues + null.ridge))
-    dimension = len(spectrum.eigenvalues)
-    return Arht(null, hotelling, standardise(hotelling, dimension, null.theta1, null.theta2))
+def _quadratic_form(comparison: Comparison, ridge: jax.Array) -> jax.Array:
+    """`shift' (S + ridge I)^-1 shift`.
+
+    Eigenvectors have no derivative where eigenvalues repeat, as they do with dead columns. So they
+    only solve the system, and the derivative comes from the system itself.
+    """
+    axes = comparison.axes
+    shifted_eigenvalues = jax.lax.stop_gradient(comparison.eigenvalues + ridge)
+
+    def multiply(vector: jax.Array) -> jax.Array:
+        return exact_matmul(comparison.covariance, vector) + ridge * vector
+
+    def solve(_: object, vector: jax.Array) -> jax.Array:
+        return exact_matmul(axes, exact_matmul(vector, axes) / shifted_eigenvalues)
+
+    solution = jax.lax.custom_linear_solve(multiply, comparison.shift, solve, symmetric=True)
+    return exact_matmul(comparison.shift, solution)

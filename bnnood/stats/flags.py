@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bnnood.errors import BnnoodError, warn
-from bnnood.stats.checks import as_numbers
+from bnnood.runtime.checks import as_numbers
+from bnnood.runtime.errors import BnnoodError, warn
 
 PROCEDURES = {"fdr": ("bh", "by", "storey"), "fwer": ("holm",), "alpha": ("each",)}
 """The procedures that control each kind of error rate. The first is the default."""
@@ -60,7 +60,7 @@ def flag(
         raise BnnoodError(f"calibration_size is {calibration_size}, and must be at least 1.")
     if p.size == 0:
         return np.zeros(0, bool)
-    flags = _apply(rule, p.ravel(), calibration_size)
+    flags = apply_rule(rule, p.ravel(), calibration_size)
     if calibration_size is not None and not flags.any():
         message = _shortfall(rule, p.ravel(), calibration_size)
         if message:
@@ -112,12 +112,14 @@ def _thresholds(rule: Rule, p: np.ndarray, calibration_size: int | None) -> np.n
         # The guarantee for conformal p-values needs a cut that lies on their grid.
         grid = 2 if calibration_size is None else calibration_size + 1
         cut = (grid // 2) / grid
-        ordinary_share = (1 + np.sum(p > cut)) / (count * (1 - cut))
+        # It also needs p-values that equal the cut to count as large.
+        large = np.sum(p * _ROUNDING >= cut)
+        ordinary_share = (1 + large) / (count * (1 - cut))
         return np.minimum(thresholds / ordinary_share, cut)
     return thresholds
 
 
-def _apply(rule: Rule, p: np.ndarray, calibration_size: int | None) -> np.ndarray:
+def apply_rule(rule: Rule, p: np.ndarray, calibration_size: int | None) -> np.ndarray:
     ordered = np.sort(p)
     passes = ordered <= _thresholds(rule, p, calibration_size)
     if rule.procedure == "holm":

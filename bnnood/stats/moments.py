@@ -7,13 +7,15 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
-from bnnood import devices
+from bnnood.runtime import devices
 from bnnood.stats.precision import Array, exact_matmul, in_float64
 
 
 class Moments(NamedTuple):
     size: Array
+    """The number of rows."""
     mean: Array
     scatter: Array
     """The sum of outer products of deviations from the mean."""
@@ -73,6 +75,37 @@ def class_moments(
 
 
 @jax.jit
-def pooled_covariance(first: Moments, second: Moments) -> jax.Array:
-    """`(W1 + W2) / (n1 + n2 - 2)`, for scatter matrices W and sample sizes n."""
+def pool(first: Moments, second: Moments) -> jax.Array:
+    """`pooled_covariance`, from the moments of the two samples."""
     return jnp.asarray((first.scatter + second.scatter) / (first.size + second.size - 2))
+
+
+def pooled_covariance(x: ArrayLike, y: ArrayLike) -> jax.Array:
+    """The covariance that two samples share, each taken about its own mean.
+
+        S = (W1 + W2) / (n1 + n2 - 2),   W = the sum over rows of (row - mean) (row - mean)'
+
+    Args:
+        x: `(n1, p)`.
+        y: `(n2, p)`. One sample may have a single row, but together they need three.
+
+    Returns:
+        `(p, p)`.
+
+    >>> pooled_covariance(np.array([[0.0], [2.0]]), np.array([[10.0], [16.0]]))
+    Array([[10.]], dtype=float32)
+    """
+    return pool(*moments_of_pair(x, y))
+
+
+def moments_of_pair(x: ArrayLike, y: ArrayLike) -> tuple[Moments, Moments]:
+    """Of two samples whose covariance can be pooled, in at least single precision."""
+    first = jnp.asarray(x)
+    second = jnp.asarray(y)
+    chex.assert_rank([first, second], 2)
+    chex.assert_equal_shape_suffix([first, second], 1)
+    chex.assert_axis_dimension_gt(first, 0, 0)
+    chex.assert_axis_dimension_gt(second, 0, 0)
+    chex.assert_scalar_positive(len(first) + len(second) - 2, custom_message="Give three rows.")
+    dtype = jnp.result_type(first, second, jnp.float32)
+    return moments_of(first.astype(dtype)), moments_of(second.astype(dtype))

@@ -1,16 +1,31 @@
 """Put any score on one scale: minus the log of how often ordinary inputs score as high."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 
-def surprise(scores: np.ndarray, ordinary: np.ndarray) -> np.ndarray:
-    """`ordinary` is sorted. Past its 95th percentile, an exponential tail orders the extremes."""
-    ordinary = ordinary.astype(np.float64)
-    count = len(ordinary)
-    body = count - max(2, count // 20)
+class SurpriseScale(NamedTuple):
+    knots: np.ndarray
+    """The distinct ordinary scores up to their 95th percentile, sorted."""
+    levels: np.ndarray
+    """The surprise at each knot. Between knots it is interpolated."""
+    tail_scale: np.ndarray
+    """Past the last knot, the surprise grows by 1 for each step of this size."""
+
+
+def fit_surprise(ordinary: np.ndarray) -> SurpriseScale:
+    """From the scores of ordinary inputs. An exponential tail orders those beyond them all."""
+    ordered = np.sort(ordinary).astype(np.float64)
+    tail_size = max(2, len(ordered) // 20)
+    body, tail = np.split(ordered, [-tail_size])
     # Tied scores share one knot: a jump there would magnify another processor's rounding.
-    knots, ties = np.unique(ordinary[:body], return_counts=True)
-    levels = -np.log1p(-np.cumsum(ties) / (count + 1))
-    edge = ordinary[body - 1]
-    tail_scale = max(np.mean(ordinary[body:] - edge), 1e-3 * np.ptp(ordinary), 1e-12)
-    return np.interp(scores, knots, levels) + np.maximum(scores - edge, 0) / tail_scale
+    knots, ties = np.unique(body, return_counts=True)
+    levels = -np.log1p(-np.cumsum(ties) / (len(ordered) + 1))
+    tail_scale = max(np.mean(tail - knots[-1]), 1e-3 * np.ptp(ordered), 1e-12)
+    return SurpriseScale(knots, levels, np.asarray(tail_scale))
+
+
+def surprise(scale: SurpriseScale, scores: np.ndarray) -> np.ndarray:
+    beyond = np.maximum(scores - scale.knots[-1], 0)
+    return np.interp(scores, scale.knots, scale.levels) + beyond / scale.tail_scale

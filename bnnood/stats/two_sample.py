@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtr, chdtrc
 
-from bnnood.errors import BnnoodError
-from bnnood.stats.arht import Arht, arht, spectrum_of
-from bnnood.stats.checks import MAX_WIDTH, as_numbers, require_finite
+from bnnood.runtime.checks import MAX_WIDTH, as_numbers, require_finite
+from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.randomness import pinned_settings
+from bnnood.stats.arht import Arht, arht, compare, ridge_grid
 from bnnood.stats.moments import moments_of
 from bnnood.stats.precision import in_float64
 
-RIDGE_COUNT = 2000
 DIRECTION_COUNT = 20_000
 
 
@@ -28,6 +28,7 @@ class ArhtTest(NamedTuple):
     p_value: float
 
 
+@pinned_settings()
 def arht_test(x: ArrayLike, y: ArrayLike) -> ArhtTest:
     """Test whether two samples, `(n1, p)` and `(n2, p)`, have the same mean.
 
@@ -68,22 +69,30 @@ def maximum_tail(threshold: float, correlation: np.ndarray) -> float:
     eigenvalues, axes = np.linalg.eigh(correlation)
     factor = axes * np.sqrt(np.maximum(eigenvalues, 0))
     factor /= np.linalg.norm(factor, axis=1, keepdims=True)
+    # At radius r in a direction, the largest of the three normals is r times its reach.
+    reach = (factor @ _even_directions()).max(axis=0)
+    if threshold > 0:
+        far_enough = chdtrc(3, (threshold / reach[reach > 0]) ** 2)
+        return float(far_enough.sum() / DIRECTION_COUNT)
+    near_enough = chdtr(3, (threshold / reach[reach < 0]) ** 2)
+    return float((np.sum(reach >= 0) + near_enough.sum()) / DIRECTION_COUNT)
+
+
+def _even_directions() -> np.ndarray:
+    """A Fibonacci lattice on the sphere, as `(3, DIRECTION_COUNT)`."""
     index = np.arange(DIRECTION_COUNT) + 0.5
     height = 1 - 2 * index / DIRECTION_COUNT
-    angle, ring = np.pi * (1 + 5**0.5) * index, np.sqrt(1 - height**2)
-    reach = (factor @ np.stack([ring * np.cos(angle), ring * np.sin(angle), height])).max(axis=0)
-    if threshold > 0:
-        return float(chdtrc(3, (threshold / reach[reach > 0]) ** 2).sum() / DIRECTION_COUNT)
-    short = chdtr(3, (threshold / reach[reach < 0]) ** 2).sum()
-    return float((np.sum(reach >= 0) + short) / DIRECTION_COUNT)
+    angle = np.pi * (1 + 5**0.5) * index
+    radius = np.sqrt(1 - height**2)
+    return np.stack([radius * np.cos(angle), radius * np.sin(angle), height])
 
 
 @jax.jit
 def _statistics(x: jax.Array, y: jax.Array) -> Arht:
-    spectrum = spectrum_of(moments_of(x), moments_of(y))
-    eigenvalues = spectrum.eigenvalues
-    ridges = jnp.geomspace(eigenvalues.mean() / 100, 20 * eigenvalues.max(), RIDGE_COUNT)
-    return jax.vmap(arht, in_axes=(None, None, 0))(spectrum, ridges, jnp.eye(3))
+    comparison = compare(moments_of(x), moments_of(y))
+    ridges = ridge_grid(comparison.eigenvalues)
+    priors = jnp.eye(3)
+    return jax.vmap(arht, in_axes=(None, None, 0))(comparison, ridges, priors)
 
 
 def _correlation(

@@ -4,7 +4,7 @@ With `n2 = 1` the pooled covariance does not depend on the observation. It is fa
 float64, and float32 is then enough for any number of observations.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,17 +13,22 @@ import numpy as np
 from bnnood.stats.arht import choose_ridge, principal_axes, standardise
 from bnnood.stats.precision import Array, exact_matmul, in_float64
 
+_LEAST_THETA2 = 1e-12
+"""Theta2 is 0 if all nonzero eigenvalues are equal."""
+
 
 class Whitened(NamedTuple):
-    centre: Any
-    projection: Any
+    centre: Array
+    """The mean of all groups, which is subtracted first so that float32 loses little."""
+    projection: Array
     """Squared length after this projection is the quadratic form in `(S + ridge I)^-1`."""
-    means: Any
+    means: Array
     """The groups' means, projected."""
-    weights: Any
+    weights: Array
     """`n1 / (n1 + 1)` for each group."""
-    theta1: Any
-    theta2: Any
+    theta1: Array
+    """With `theta2`, it standardises the quadratic form."""
+    theta2: Array
 
 
 def fit_whitened(
@@ -31,20 +36,27 @@ def fit_whitened(
 ) -> Whitened:
     """From each group's count and mean and their summed scatter. The prior is (1, 1, 1)."""
     freedom = counts.sum() - len(counts)
-    covariance = scatter / freedom
-    eigenvalues, axes = in_float64(principal_axes, covariance)
+    eigenvalues, axes = in_float64(principal_axes, scatter / freedom)
     null = in_float64(choose_ridge, eigenvalues, len(axes) / freedom, ridges, np.ones(3))
     projection = np.asarray(axes) / np.sqrt(np.asarray(eigenvalues) + np.asarray(null.ridge))
     centre = (counts @ means / counts.sum()).astype(np.float32)
-    theta2 = np.maximum(null.theta2, 1e-12)  # It is 0 if all nonzero eigenvalues are equal.
-    fields = centre, projection, (means - centre) @ projection, counts / (counts + 1)
-    return Whitened(*(np.asarray(field, np.float32) for field in (*fields, null.theta1, theta2)))
+    exact = Whitened(
+        centre=centre,
+        projection=projection,
+        means=(means - centre) @ projection,
+        weights=counts / (counts + 1),
+        theta1=null.theta1,
+        theta2=np.maximum(null.theta2, _LEAST_THETA2),
+    )
+    return jax.tree.map(lambda field: np.asarray(field, np.float32), exact)
 
 
 @jax.jit
 def whitened_statistic(whitened: Whitened, observations: Array) -> jax.Array:
     """The statistic of each row of `(n, p)` against its nearest group."""
-    nearest, distance = nearest_group(observations, *whitened[:3])
+    nearest, distance = nearest_group(
+        observations, whitened.centre, whitened.projection, whitened.means
+    )
     hotelling = whitened.weights[nearest] * distance
     return standardise(hotelling, observations.shape[-1], whitened.theta1, whitened.theta2)
 

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
 
-from bnnood.nn.encoder import Encoder
 from bnnood.nn.layers import Params
 from bnnood.nn.networks import Network
-from bnnood.storage import PathLike
+from bnnood.nn.trained import TrainedNetwork
+from bnnood.runtime.storage import PathLike
 from bnnood.training.objective import Batch, Task
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Job(NamedTuple):
         changes: dict[str, Any] = {"variational": False, "dropout": 0.0} | settings
         return self._replace(network=self.network.clone(**changes))
 
-    def train(self, task: Task | None = None, learned: Params | None = None) -> Encoder:
-        from bnnood.training.recipe import train_encoder  # Scoring need not import the optimiser.
+    def train(self, task: Task | None = None, learned: Params | None = None) -> TrainedNetwork:
+        from bnnood.training.recipe import train_network  # Scoring need not import the optimiser.
 
-        return train_encoder(*self, task, learned)
+        return train_network(*self, task, learned)

@@ -1,170 +1,260 @@
 """The one training loop: epochs, early stopping, progress and checkpoints."""
 
 import math
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import chex
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
-from flax.traverse_util import path_aware_map
 
-from bnnood.devices import replicate, require_same_on_hosts
-from bnnood.errors import BnnoodError
-from bnnood.nn.layers import Params
-from bnnood.progress import progress_bar
-from bnnood.storage import PathLike
+from bnnood.runtime.checks import require_whole
+from bnnood.runtime.devices import replicate, require_same_on_hosts
+from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.progress import progress_bar
+from bnnood.runtime.storage import PathLike
+from bnnood.runtime.tiles import row_count
 from bnnood.training import checkpoint as checkpoints
-from bnnood.training.checkpoint import Run
-from bnnood.training.objective import Batch, Objective
-from bnnood.training.step import State, make_step, make_validation, shard
+from bnnood.training.checkpoint import Progress
+from bnnood.training.objective import Batch, Losses, Objective
+from bnnood.training.step import Shards, TrainState, make_step, make_validation, shard, terms_of
 
-WARM_UP_SHARE = 0.15
+_MICRO_BATCHES = 4
 
 
-class Schedule(NamedTuple):
-    epochs: int
-    batch_size: int = 64
-    micro_batch_size: int = 8
-    """Examples that share a random key and a pass through the network. Keep it cache-sized."""
-    learning_rate: float = 2e-3
-    one_cycle: bool = True
-    """Raise the rate linearly to `learning_rate` and lower it to zero. Otherwise it is constant."""
-    weight_decay: float = 0.1
-    """Decoupled, as in AdamW, and on kernels only: decaying rho would add noise."""
-    patience: int = 10
-    """Stop after this many epochs without a better validation loss."""
+class Trained(NamedTuple):
+    params: Any
+    """Those of the epoch with the best validation loss, or without validation data the last."""
+    training_losses: list[float]
+    """The mean for each epoch."""
+    validation_losses: list[float]
+    """For each epoch, without any KL term. Empty without validation data."""
+
+
+class _Batching(NamedTuple):
+    size: int
+    micro_size: int
+
+    def cut(self, rows: np.ndarray) -> list[np.ndarray]:
+        return [rows[start : start + self.size] for start in range(0, len(rows), self.size)]
+
+    def shards(self, data: Batch, rows: np.ndarray) -> Shards:
+        return shard(data, rows, self.size, self.micro_size, jax.device_count())
 
 
 def train(
     key: jax.Array,
-    objective: Objective,
-    params: Params,
-    data: Batch,
-    validation: Batch | None,
-    schedule: Schedule,
+    loss: Objective | Losses,
+    params: Any,
+    data: Any,
+    optimizer: optax.GradientTransformation,
+    *,
+    epochs: int,
+    batch_size: int = 64,
+    micro_batch_size: int | None = None,
+    validation: Any = None,
+    patience: int = 10,
     checkpoint: PathLike | None = None,
-) -> Run:
-    """Minimise `objective` on all devices. The result's `best_params` is the trained model.
+) -> Trained:
+    """Minimise a loss over shuffled batches, with `pmap` across all devices of all hosts.
 
-    `data` and `validation` are dictionaries of arrays with a row for each example. Without
-    `validation`, every epoch runs and the last is kept. With `checkpoint`, each epoch is saved
-    there, and the same call after a kill ends in the same result.
+        gradient = grad of the batch's mean loss,    params += optimizer.update(gradient)
+
+    Each micro-batch gets its key from its place in the batch, so the result is the same on any
+    number of devices. The loop itself runs on the host, so it cannot be traced.
+
+    Args:
+        key: Fixes the order of the examples and every draw.
+        loss: What `elbo` returns, or your own `loss(key, params, batch)`. That gets a micro-batch
+            of n examples, and gives `(n,)` losses or their mean. Only the former lets the padding
+            of an epoch's last micro-batch be left out exactly.
+        params: The initial parameters, as any pytree.
+        data: A pytree of arrays, each `(examples, ...)`.
+        optimizer: Any optax optimiser.
+        epochs: The most passes over the data.
+        batch_size: Examples in a step, on all devices together.
+        micro_batch_size: Examples that share a key and a call of `loss`. By default, a quarter of
+            the batch. Devices beyond the number of micro-batches are idle.
+        validation: Held-out data like `data`. With it, the best epoch is kept.
+        patience: Stop after this many epochs without a better validation loss.
+        checkpoint: A file that saves each epoch. The same call resumes from it after a kill.
+
+    Returns:
+        `.params`, `.training_losses` and `.validation_losses`.
+
+    >>> def squared_error(key, slope, batch):
+    ...     return (slope * batch["x"] - batch["y"]) ** 2
+    >>> x = np.linspace(-1, 1, 64)
+    >>> data = {"x": x, "y": 3 * x}
+    >>> trained = train(jax.random.key(0), squared_error, 0.0, data, optax.sgd(1.0), epochs=10)
+    >>> round(float(trained.params), 2)
+    3.0
     """
-    steps = math.ceil(_count(data) / schedule.batch_size)
-    start, step, validate = _compile(objective, schedule, steps * schedule.epochs)
+    require_whole("epochs", epochs, 1)
+    require_whole("batch_size", batch_size, 1)
+    require_whole("patience", patience, 1)
+    if micro_batch_size is None:
+        micro_batch_size = math.ceil(batch_size / _MICRO_BATCHES)
+    require_whole("micro_batch_size", micro_batch_size, 1)
+    batching = _Batching(batch_size, micro_batch_size)
+    data = _on_host(data)
+    validation = None if validation is None else _on_host(validation)
+    objective = loss if isinstance(loss, Objective) else Objective(None, loss)
     order_key, step_key, validation_key = jax.random.split(key, 3)
-    layout = (schedule.batch_size, schedule.micro_batch_size, jax.device_count())
 
-    def validation_loss(params: Params, held_out: Batch) -> float:
-        params = replicate(params)
-        batches = _batches(np.arange(_count(held_out)), schedule.batch_size)
-        losses = [
-            float(validate(validation_key, np.uint32(i), params, shard(held_out, rows, *layout)))
-            for i, rows in enumerate(batches)
-        ]
-        return float(np.average(losses, weights=[len(rows) for rows in batches]))
-
-    revision = objective.revision
-    revised = {revision.column: data[revision.column]} if revision else {}
-    run = Run(State(params, start(params)), params, [], [], revised)
+    progress = _start(objective, params, data, optimizer)
     if checkpoint is not None:
-        description = f"{objective.name} {tuple(schedule)}"
-        identity = checkpoints.fingerprint(description, key, [data, validation])
-        run = checkpoints.resume(checkpoint, identity, run)
-    done = len(run.training_losses)
+        name = objective.name or _recognise(key, objective, params, data, optimizer, batching)
+        identity = checkpoints.identify(name, key, params, [data, validation])
+        progress = checkpoints.resume(checkpoint, identity, progress)
+    done = len(progress.training_losses)
     require_same_on_hosts(jax.random.key_data(key), data, validation, done)
-    with progress_bar("Training", steps * schedule.epochs, "step", steps * done) as bar:
-        while not _finished(run, schedule):
-            epoch = len(run.training_losses)
-            if revision:
-                column = revision.update(run.state.params, data | run.revised)
-                run = run._replace(revised={revision.column: column})
-            seed = np.asarray(jax.random.key_data(jax.random.fold_in(order_key, epoch)))
-            order = np.random.RandomState(seed).permutation(_count(data))
-            state, losses = replicate(run.state), []
-            for number, rows in enumerate(_batches(order, schedule.batch_size), epoch * steps):
-                shards = shard(data | run.revised, rows, *layout)
-                state, loss = step(step_key, np.uint32(number), state, shards)
-                losses.append(loss)
-                # Checking the step before keeps the device busy while the next batch is cut.
-                _require_finite(losses[-2:][0], epoch, schedule)
-                bar.update()
+
+    steps = math.ceil(row_count(data) / batch_size)
+    with progress_bar("Training", steps * epochs, "step", steps * done) as bar:
+        for epoch in range(done, epochs):
+            if _epochs_since_best(progress) >= patience:
+                break
+            progress = _revise(objective, progress, data)
+            current = data | progress.revised if progress.revised else data
+            order = _shuffled(jax.random.fold_in(order_key, epoch), row_count(data))
+            batches = (batching.shards(current, rows) for rows in batching.cut(order))
+            state, training_loss = _run_epoch(
+                step_key, objective, optimizer, progress.state, batches, epoch * steps, bar
+            )
             held_out = None
             if validation is not None:
-                held_out = validation_loss(state.params, validation)
-                _require_finite(held_out, epoch, schedule)
+                held_out = _mean_loss(validation_key, objective, state.params, validation, batching)
                 bar.set_postfix_str(f"epoch {epoch + 1}, validation {held_out:.3f}", refresh=False)
-            mean_loss = _require_finite(np.mean(losses), epoch, schedule)
-            run = _after_epoch(run, state, mean_loss, held_out)
+            progress = _after_epoch(progress, state, training_loss, held_out)
             if checkpoint is not None:
-                checkpoints.save(checkpoint, identity, run)
+                checkpoints.save(checkpoint, identity, progress)
+
     if validation is not None:
-        first, best = validation_loss(params, validation), min(run.validation_losses)
+        first = _mean_loss(validation_key, objective, params, validation, batching)
+        best = min(progress.validation_losses)
         if best > 10 * (abs(first) + 1):
-            raise _diverged(f"the validation loss rose from {first:.3g} to {best:.3g}", schedule)
-    return run._replace(best_params=jax.device_get(run.best_params))
+            raise _diverged(f"the validation loss rose from {first:.3g} to {best:.3g}")
+    best_params = jax.device_get(progress.best_params)
+    return Trained(best_params, progress.training_losses, progress.validation_losses)
 
 
-def make_optimizer(schedule: Schedule, steps: int) -> optax.GradientTransformation:
-    rate: float | Callable[[Any], Any] = schedule.learning_rate
-    if schedule.one_cycle:
-        peak, rise = schedule.learning_rate, math.ceil(WARM_UP_SHARE * steps)
-        phases = [
-            optax.linear_schedule(peak / rise, peak, rise),
-            optax.linear_schedule(peak, 0, max(steps - rise, 1)),
-        ]
-        rate = optax.join_schedules(phases, [rise])
-
-    def decayed(params: Params) -> Any:
-        return path_aware_map(lambda path, _: path[-1] in ("kernel", "kernel_mu"), params)
-
-    # On one flat vector, Adam compiles to a few kernels instead of several for each parameter.
-    adam = optax.flatten(optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99)))
-    decay = optax.add_decayed_weights(schedule.weight_decay, decayed)
-    return optax.chain(adam, decay, optax.scale_by_learning_rate(rate))
+def _on_host(data: Any) -> Any:
+    """Batches are cut with NumPy, so only one at a time need fit on a device."""
+    arrays = jax.tree.map(np.asarray, data)
+    columns = jax.tree.leaves(arrays)
+    chex.assert_axis_dimension_gt(columns[0], 0, 0)
+    chex.assert_equal_shape_prefix(columns, 1, custom_message="Give a row for each example.")
+    return arrays
 
 
-@lru_cache(maxsize=16)  # A study repeats a few objectives on many seeds and label sets.
-def _compile(objective: Objective, schedule: Schedule, steps: int) -> tuple[Any, Any, Any]:
-    optimizer, devices = make_optimizer(schedule, steps), jax.devices()
-    step = make_step(objective, optimizer, devices)
-    return jax.jit(optimizer.init), step, make_validation(objective, devices)
+def _start(
+    objective: Objective, params: Any, data: Batch, optimizer: optax.GradientTransformation
+) -> Progress:
+    revision = objective.revision
+    revised = {revision.column: data[revision.column]} if revision else {}
+    state = TrainState(params, jax.jit(optimizer.init)(params))
+    return Progress(state, params, [], [], revised)
 
 
-def _after_epoch(run: Run, state: State, training_loss: float, held_out: float | None) -> Run:
-    improved = held_out is None or held_out < min(run.validation_losses, default=math.inf)
-    return run._replace(
+def _revise(objective: Objective, progress: Progress, data: Batch) -> Progress:
+    if objective.revision is None:
+        return progress
+    column = objective.revision.update(progress.state.params, data | progress.revised)
+    return progress._replace(revised={objective.revision.column: column})
+
+
+def _shuffled(key: jax.Array, count: int) -> np.ndarray:
+    seed = np.asarray(jax.random.key_data(key))
+    return np.random.RandomState(seed).permutation(count)
+
+
+def _run_epoch(
+    key: jax.Array,
+    objective: Objective,
+    optimizer: optax.GradientTransformation,
+    state: TrainState,
+    batches: Iterable[Shards],
+    first_step: int,
+    bar: Any,
+) -> tuple[TrainState, float]:
+    step = make_step(optimizer, tuple(jax.devices()))
+    terms = terms_of(objective)
+    state = replicate(state)
+    losses: list[jax.Array] = []
+    for number, shards in enumerate(batches, first_step):
+        state, loss = step(terms, key, np.uint32(number), state, shards)
+        # Checking the step before keeps the device busy while the next batch is cut.
+        if losses:
+            _require_finite(losses[-1])
+        losses.append(loss)
+        bar.update()
+    return state, _require_finite(np.mean(losses))
+
+
+def _mean_loss(
+    key: jax.Array, objective: Objective, params: Any, data: Batch, batching: _Batching
+) -> float:
+    validate = make_validation(tuple(jax.devices()))
+    terms = terms_of(objective, training=False)
+    params = replicate(params)
+    batches = batching.cut(np.arange(row_count(data)))
+    losses = [
+        float(validate(terms, key, np.uint32(number), params, batching.shards(data, rows)))
+        for number, rows in enumerate(batches)
+    ]
+    return float(np.average(losses, weights=[len(rows) for rows in batches]))
+
+
+def _after_epoch(
+    progress: Progress, state: TrainState, training_loss: float, held_out: float | None
+) -> Progress:
+    validation_losses = progress.validation_losses
+    improved = True
+    if held_out is not None:
+        improved = _require_finite(held_out) < min(validation_losses, default=math.inf)
+        validation_losses = [*validation_losses, held_out]
+    return progress._replace(
         state=state,
-        best_params=state.params if improved else run.best_params,
-        training_losses=[*run.training_losses, training_loss],
-        validation_losses=run.validation_losses + ([] if held_out is None else [held_out]),
+        best_params=state.params if improved else progress.best_params,
+        training_losses=[*progress.training_losses, training_loss],
+        validation_losses=validation_losses,
     )
 
 
-def _finished(run: Run, schedule: Schedule) -> bool:
-    losses = run.validation_losses
-    since_best = len(losses) - 1 - int(np.argmin(losses)) if losses else 0
-    return len(run.training_losses) >= schedule.epochs or since_best >= schedule.patience
+def _epochs_since_best(progress: Progress) -> int:
+    losses = progress.validation_losses
+    return len(losses) - 1 - int(np.argmin(losses)) if losses else 0
 
 
-def _require_finite(loss: Any, epoch: int, schedule: Schedule) -> float:
+def _recognise(
+    key: jax.Array,
+    objective: Objective,
+    params: Any,
+    data: Batch,
+    optimizer: optax.GradientTransformation,
+    batching: _Batching,
+) -> str:
+    """A user's loss and optimiser have no names, so a checkpoint knows them by what they do."""
+    first_rows = jax.tree.map(lambda column: column[: batching.micro_size], data)
+    first_loss = objective(key, params, first_rows)
+    ones = jax.tree.map(jnp.ones_like, params)
+    state = optimizer.init(params)
+    for _ in range(3):  # A rate that warms up starts at zero.
+        updates, state = optimizer.update(ones, state, params)
+    return f"loss {first_loss:.4g}, update {optax.tree.norm(updates):.4g}, {tuple(batching)}"
+
+
+def _require_finite(loss: Any) -> float:
     if not math.isfinite(loss):
-        raise _diverged(f"the loss is {float(loss)} in epoch {epoch + 1}", schedule)
+        raise _diverged(f"the loss became {float(loss)}")
     return float(loss)
 
 
-def _diverged(problem: str, schedule: Schedule) -> BnnoodError:
+def _diverged(problem: str) -> BnnoodError:
     return BnnoodError(
         f"Training diverged: {problem}. Look for extreme values in the data, or lower the "
-        f"learning rate from {schedule.learning_rate:g}."
+        "learning rate."
     )
-
-
-def _count(data: Batch) -> int:
-    return len(jax.tree.leaves(data)[0])
-
-
-def _batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
-    return [rows[start : start + size] for start in range(0, len(rows), size)]

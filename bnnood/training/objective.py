@@ -1,17 +1,20 @@
 """What the training loop minimises."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from bnnood.nn.layers import Params, draw_weights, posterior_kl
+from bnnood.nn.layers import Params
+from bnnood.runtime.binding import as_pytree, bind
 
 Batch = dict[str, Any]
+"""Arrays with a row for each example."""
 Losses = Callable[[jax.Array, Params, Batch], jax.Array]
 """`(key, weights, micro_batch)` to one loss an example."""
+Draw = Callable[[jax.Array, Params], tuple[Params, jax.Array]]
+"""`(key, params)` to the weights for one step, and a penalty on the parameters."""
 Predict = Callable[[jax.Array, Params, jax.Array, bool], jax.Array]
 """`(key, weights, inputs, training)` to logits."""
 
@@ -28,38 +31,51 @@ class Revision(NamedTuple):
 
 
 class Objective(NamedTuple):
-    """The mean of `losses` at the weights that `draw` gives, plus `draw`'s penalty."""
+    """The mean of `losses` at the weights that `draw` gives, plus `draw`'s penalty.
 
-    name: str
-    """Names the objective and its settings, so that no other resumes from its checkpoint."""
+    Make its functions with `bind`, not as closures, and an equal objective is not compiled again.
+    """
+
+    name: str | None
+    """Names the objective and all settings of its run, so that no other resumes from its
+    checkpoint. One without a name is known by its first loss."""
     losses: Losses
     validation_losses: Losses | None = None
-    draw: Callable[[jax.Array, Params], tuple[Params, jax.Array]] = _unchanged
+    """By default, `losses`."""
+    draw: Draw = _unchanged
     """Runs once a step, with one key for all devices."""
     revision: Revision | None = None
+
+    def __call__(self, key: jax.Array, params: Params, batch: Batch) -> jax.Array:
+        draw_key, example_key = jax.random.split(key)
+        weights, penalty = self.draw(draw_key, params)
+        return jnp.mean(self.losses(example_key, weights, batch)) + penalty
 
 
 Task = Callable[[Predict], Objective]
 
 
-def with_modes(name: str, losses: Callable[..., jax.Array]) -> Objective:
-    """From `losses(key, weights, micro_batch, training)`."""
-    return Objective(name, partial(losses, training=True), partial(losses, training=False))
+def with_modes(
+    name: str, losses: Callable[..., jax.Array], *arrays: Any, **settings: Any
+) -> Objective:
+    """From `losses(*arrays, key, weights, micro_batch, training=, **settings)`."""
+    in_training = bind(losses, *arrays, training=True, **settings)
+    in_validation = bind(losses, *arrays, training=False, **settings)
+    return Objective(name, in_training, in_validation)
 
 
 def supervised(name: str, predict: Predict, loss: Callable[..., Any]) -> Objective:
     """From `loss(logits, targets)`."""
-
-    def losses(key: jax.Array, weights: Params, batch: Batch, training: bool) -> jax.Array:
-        return loss(predict(key, weights, batch["input"], training), batch["target"])
-
-    return with_modes(name, losses)
+    return with_modes(name, _supervised_losses, as_pytree(predict), as_pytree(loss))
 
 
-def elbo(task: Objective, example_count: int, beta: float = 1.0) -> Objective:
-    """The negative evidence lower bound per example: the task's loss plus `beta KL / N`."""
-
-    def draw(key: jax.Array, params: Params) -> tuple[Params, jax.Array]:
-        return draw_weights(key, params), beta * posterior_kl(params) / example_count
-
-    return task._replace(name=f"elbo(beta={beta}) of {task.name}", draw=draw)
+def _supervised_losses(
+    predict: Predict,
+    loss: Callable[..., Any],
+    key: jax.Array,
+    weights: Params,
+    batch: Batch,
+    *,
+    training: bool,
+) -> jax.Array:
+    return loss(predict(key, weights, batch["input"], training), batch["target"])

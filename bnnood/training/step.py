@@ -4,24 +4,28 @@ A batch is cut into micro-batches, each keyed by its place in the whole batch. T
 does not depend on how many devices share the work.
 """
 
+import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.typing import ArrayLike
 
-from bnnood.devices import AXIS, own_share
-from bnnood.nn.backend import sum_over_first_axis
 from bnnood.nn.layers import Params
-from bnnood.training.objective import Batch, Objective
+from bnnood.runtime.backend import sum_over_first_axis
+from bnnood.runtime.binding import as_pytree
+from bnnood.runtime.devices import AXIS, own_share, replicate
+from bnnood.training.objective import Batch, Draw, Losses, Objective
 
 
-class State(NamedTuple):
+class TrainState(NamedTuple):
     params: Params
-    optimizer: Any
+    optimizer: optax.OptState
 
 
 class Shards(NamedTuple):
@@ -34,55 +38,83 @@ class Shards(NamedTuple):
     """Each micro-batch's index in the whole batch."""
 
 
+class Terms(NamedTuple):
+    """An objective's functions as a pytree, so that their arrays are arguments, not constants."""
+
+    draw: Draw
+    losses: Losses
+
+
+Step = Callable[[Terms, jax.Array, ArrayLike, TrainState, Shards], tuple[TrainState, jax.Array]]
+"""`(terms, key, step_number, state, shards)` to the next state and the batch's loss."""
+Validation = Callable[[Terms, jax.Array, ArrayLike, Params, Shards], jax.Array]
+"""`(terms, key, batch_number, params, shards)` to the batch's mean loss, without the penalty."""
+
+
+def terms_of(objective: Objective, training: bool = True) -> Terms:
+    losses = objective.losses if training else objective.validation_losses or objective.losses
+    return replicate(Terms(as_pytree(objective.draw), as_pytree(losses)))
+
+
 def shard(data: Batch, rows: np.ndarray, batch_size: int, micro_size: int, devices: int) -> Shards:
     """This host's share of `rows` of `data`, padded so that every batch has one shape."""
-    micro_count = -(-batch_size // (micro_size * devices))
+    micro_count = math.ceil(batch_size / (micro_size * devices))
     shape = (devices, micro_count, micro_size)
-    weight = (np.arange(np.prod(shape)) < len(rows)).astype(np.float32) / len(rows)
-    place = np.arange(devices * micro_count, dtype=np.uint32).reshape(shape[:2])
-    own = own_share(Shards({"rows": np.resize(rows, shape)}, weight.reshape(shape), place))
-    return own._replace(examples=jax.tree.map(lambda column: column[own.examples["rows"]], data))
+    is_real = np.arange(math.prod(shape)).reshape(shape) < len(rows)
+    weight = is_real.astype(np.float32) / len(rows)
+    place = np.arange(devices * micro_count, dtype=np.uint32).reshape(devices, micro_count)
+    own_rows = own_share(np.resize(rows, shape))
+    examples = jax.tree.map(lambda column: column[own_rows], data)
+    return Shards(examples, own_share(weight), own_share(place))
 
 
-def make_step(
-    objective: Objective, optimizer: optax.GradientTransformation, devices: list[Any]
-) -> Callable[[jax.Array, ArrayLike, State, Shards], tuple[State, jax.Array]]:
-    """`(key, step_number, state, shards)` to the next state and the batch's loss."""
-
-    def step(key: jax.Array, number: jax.Array, state: State, shards: Shards) -> Any:
+@lru_cache(maxsize=16)
+def make_step(optimizer: optax.GradientTransformation, devices: tuple[Any, ...]) -> Step:
+    def step(
+        terms: Terms, key: jax.Array, number: jax.Array, state: TrainState, shards: Shards
+    ) -> tuple[TrainState, jax.Array]:
         draw_key, example_key = jax.random.split(jax.random.fold_in(key, number))
-        (weights, penalty), pull_back = jax.vjp(
-            lambda params: objective.draw(draw_key, params), state.params
-        )
+        # The weights are drawn once, and their gradient is pulled back through the draw once.
+        drawn, pull_back = jax.vjp(lambda params: terms.draw(draw_key, params), state.params)
+        weights, penalty = drawn
 
-        def loss(weights: Params, micro: Shards) -> jax.Array:
-            micro_key = jax.random.fold_in(example_key, micro.place)
-            return jnp.sum(micro.weight * objective.losses(micro_key, weights, micro.examples))
+        def loss_and_gradient(micro: Shards) -> tuple[jax.Array, Params]:
+            return jax.value_and_grad(_share_of_loss)(weights, terms, example_key, micro)
 
-        totals = sum_over_first_axis(lambda micro: jax.value_and_grad(loss)(weights, micro), shards)
-        value, weight_gradient = jax.lax.psum(totals, AXIS)
+        loss, weight_gradient = jax.lax.psum(sum_over_first_axis(loss_and_gradient, shards), AXIS)
         (gradient,) = pull_back((weight_gradient, jnp.ones_like(penalty)))
         updates, optimizer_state = optimizer.update(gradient, state.optimizer, state.params)
         params: Any = optax.apply_updates(state.params, updates)
-        return State(params, optimizer_state), value + penalty
+        return TrainState(params, optimizer_state), loss + penalty
 
-    return jax.pmap(step, AXIS, in_axes=(None, None, None, 0), out_axes=None, devices=devices)
+    return _over_shards(step, devices)
 
 
-def make_validation(
-    objective: Objective, devices: list[Any]
-) -> Callable[[jax.Array, ArrayLike, Params, Shards], jax.Array]:
-    """`(key, batch_number, params, shards)` to the batch's mean loss, without the penalty."""
-    losses = objective.validation_losses or objective.losses
-
-    def validate(key: jax.Array, number: jax.Array, params: Params, shards: Shards) -> jax.Array:
+@lru_cache(maxsize=1)
+def make_validation(devices: tuple[Any, ...]) -> Validation:
+    def validate(
+        terms: Terms, key: jax.Array, number: jax.Array, params: Params, shards: Shards
+    ) -> jax.Array:
         draw_key, example_key = jax.random.split(jax.random.fold_in(key, number))
-        weights, _ = objective.draw(draw_key, params)
+        weights, _ = terms.draw(draw_key, params)
 
         def loss(micro: Shards) -> jax.Array:
-            micro_key = jax.random.fold_in(example_key, micro.place)
-            return jnp.sum(micro.weight * losses(micro_key, weights, micro.examples))
+            return _share_of_loss(weights, terms, example_key, micro)
 
         return jax.lax.psum(sum_over_first_axis(loss, shards), AXIS)
 
-    return jax.pmap(validate, AXIS, in_axes=(None, None, None, 0), out_axes=None, devices=devices)
+    return _over_shards(validate, devices)
+
+
+def _share_of_loss(weights: Params, terms: Terms, key: jax.Array, micro: Shards) -> jax.Array:
+    losses = terms.losses(jax.random.fold_in(key, micro.place), weights, micro.examples)
+    if jnp.ndim(losses):  # A scalar is the micro-batch's mean.
+        message = "The loss must give one number for each example, or their mean."
+        chex.assert_equal_shape([losses, micro.weight], custom_message=message)
+    return jnp.sum(micro.weight * losses)
+
+
+def _over_shards(function: Callable[..., Any], devices: tuple[Any, ...]) -> Any:
+    """Only the last of its five arguments differs between devices."""
+    in_axes = (None, None, None, None, 0)
+    return jax.pmap(function, AXIS, in_axes=in_axes, out_axes=None, devices=devices)

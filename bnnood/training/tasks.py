@@ -7,25 +7,17 @@ import optax
 from bnnood.nn.layers import Params
 from bnnood.nn.networks import Network
 from bnnood.nn.scaling import Scaling, apply_scaled
+from bnnood.runtime.binding import bind
 from bnnood.training.augment import Augmentation, augment
 from bnnood.training.objective import Batch, Objective, Predict, supervised, with_modes
+from bnnood.training.variational import negative_log_likelihood
 
 QUARTER_TURNS = 4
 
 
 def predictor(network: Network, scaling: Scaling, augmentation: Augmentation | None) -> Predict:
     """Run `network` on weights already drawn, with augmentation and dropout in training."""
-
-    def predict(key: jax.Array, weights: Params, inputs: jax.Array, training: bool) -> jax.Array:
-        augment_key, dropout_key = jax.random.split(key)
-        x = inputs.astype(jnp.float32)
-        if training and augmentation is not None:
-            keys = jax.random.split(augment_key, len(x))
-            x = jax.vmap(lambda key, image: augment(key, image, augmentation))(keys, x)
-        plain = network.clone(variational=False, dropout=network.dropout if training else 0.0)
-        return apply_scaled(plain, scaling, weights, dropout_key, x).logits
-
-    return predict
+    return bind(_predict, scaling, network=network, augmentation=augmentation)
 
 
 def classification(predict: Predict) -> Objective:
@@ -35,23 +27,46 @@ def classification(predict: Predict) -> Objective:
 
 def rotation(predict: Predict) -> Objective:
     """Self-supervision for square images: tell by how many quarter turns each was rotated."""
-
-    def losses(key: jax.Array, weights: Params, batch: Batch, training: bool) -> jax.Array:
-        turn_key, key = jax.random.split(key)
-        images = batch["input"]
-        turns = jax.random.randint(turn_key, (len(images),), 0, QUARTER_TURNS)
-        views = jnp.stack([jnp.rot90(images, k, (1, 2)) for k in range(QUARTER_TURNS)])
-        logits = predict(key, weights, views[turns, jnp.arange(len(images))], training)
-        return jnp.asarray(optax.softmax_cross_entropy_with_integer_labels(logits, turns))
-
-    return with_modes("rotation", losses)
+    return with_modes("rotation", _rotation_losses, predict)
 
 
 def regression(predict: Predict, noise: float = 1.0) -> Objective:
     """The negative log-likelihood of targets with Gaussian noise of a known scale."""
+    return supervised(f"regression(noise={noise})", predict, bind(_gaussian_loss, noise=noise))
+
+
+def _predict(
+    scaling: Scaling,
+    key: jax.Array,
+    weights: Params,
+    inputs: jax.Array,
+    training: bool,
+    *,
+    network: Network,
+    augmentation: Augmentation | None,
+) -> jax.Array:
+    augment_key, dropout_key = jax.random.split(key)
+    x = inputs.astype(jnp.float32)
+    if training and augmentation is not None:
+        keys = jax.random.split(augment_key, len(x))
+        x = jax.vmap(lambda key, image: augment(key, image, augmentation))(keys, x)
+    plain = network.clone(variational=False, dropout=network.dropout if training else 0.0)
+    return apply_scaled(scaling, weights, dropout_key, x, network=plain).logits
+
+
+def _rotation_losses(
+    predict: Predict, key: jax.Array, weights: Params, batch: Batch, *, training: bool
+) -> jax.Array:
+    turn_key, key = jax.random.split(key)
+    images = batch["input"]
+    turns = jax.random.randint(turn_key, (len(images),), 0, QUARTER_TURNS)
+    every_turn = jnp.stack([jnp.rot90(images, k, (1, 2)) for k in range(QUARTER_TURNS)])
+    turned = every_turn[turns, jnp.arange(len(images))]
+    logits = predict(key, weights, turned, training)
+    return jnp.asarray(optax.softmax_cross_entropy_with_integer_labels(logits, turns))
+
+
+def _gaussian_loss(means: jax.Array, targets: jax.Array, *, noise: float) -> jax.Array:
     from numpyro.distributions import Normal  # Slow to import, and needed only here.
 
-    def loss(means: jax.Array, targets: jax.Array) -> jax.Array:
-        return -jnp.sum(Normal(means, noise).log_prob(targets.reshape(means.shape)), axis=-1)
-
-    return supervised(f"regression(noise={noise})", predict, loss)
+    return negative_log_likelihood(Normal(means, noise), targets.reshape(means.shape))

@@ -13,10 +13,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from bnnood import BnnoodError
-from experiments import common
+from experiments.lib import common
+from experiments.lib.tables import Row
 from experiments.speed.tables import ratios, table
 from experiments.speed.work import WORK, Preset
-from experiments.tables import Row
 
 PRESETS = {"laptop": Preset(rounds=7, scale=1), "accelerator": Preset(rounds=7, scale=16)}
 

@@ -6,34 +6,37 @@ from typing import Any
 import flax.linen as nn
 import jax
 import numpy as np
-from jax.tree_util import Partial
 
-from bnnood import Detector
-from bnnood.devices import replicate
 from bnnood.eeg.electrodes import ELECTRODES
 from bnnood.eeg.fitting import CLIP_SECONDS, default_schedule
 from bnnood.eeg.networks import classifier_for, initial_params
+from bnnood.features.dinov2_weights import frozen_model
+from bnnood.features.network import NetworkSource
+from bnnood.features.pretrained import embed
 from bnnood.nn.dinov2 import SIDE, Dinov2
-from bnnood.nn.encoder import Encoder
 from bnnood.nn.layers import Params, initialise
 from bnnood.nn.networks import NETWORKS
-from bnnood.nn.pretrained import Backbone, Origin
-from bnnood.nn.sampler import Model, Output
+from bnnood.nn.sampler import Output
+from bnnood.nn.trained import TrainedNetwork
+from bnnood.noisy import objectives
 from bnnood.ood.methods import arht_paper
+from bnnood.runtime.devices import replicate
+from bnnood.runtime.records import to_tree
 from bnnood.stats.moments import accumulate
-from bnnood.training import noisy_objectives, tasks
-from bnnood.training.loop import Schedule, make_optimizer
-from bnnood.training.objective import Batch, Objective, elbo
+from bnnood.training import tasks
+from bnnood.training.objective import Batch, Objective
 from bnnood.training.recipe import default_recipe
-from bnnood.training.step import State, make_step, shard
-from experiments.speed.work import Case, Timed
-from experiments.untrained import (
+from bnnood.training.schedule import Schedule, make_optimizer
+from bnnood.training.step import TrainState, make_step, shard, terms_of
+from bnnood.training.variational import elbo
+from experiments.lib.untrained import (
     CLASSES,
     random_images,
     random_key,
-    untrained_encoder,
     untrained_lenet,
+    untrained_network,
 )
+from experiments.speed.work import Case, Timed
 
 Random = np.random.Generator
 _TRAINING_SIZE = 50_000
@@ -57,11 +60,18 @@ def _matmul(_: str, scale: int, rng: Random) -> Timed:
 
 def _score(method: str, scale: int, rng: Random) -> Timed:
     name, count = ("arht-paper", 512) if method == "paper" else (method, 8192)
-    contents, images = untrained_lenet(name, rng), random_images(rng, scale * count)
-    assert isinstance(contents.pipeline.source, Encoder)
-    state = {key: contents.state[key] for key in contents.state.keys() & {"reference", "ridges"}}
-    case = _image_case(contents.pipeline.source, images) | state
-    return Timed(lambda: Detector(contents).score(images), case, len(images))
+    detector = untrained_lenet(name, rng)
+    images = random_images(rng, scale * count)
+    assert isinstance(detector.source, NetworkSource)
+    assert detector.source.trained is not None
+    case = _image_case(detector.source.trained, images)
+    if name == "arht-paper":
+        case |= _paper_case(detector.state)
+    return Timed(lambda: detector.score(images), case, len(images))
+
+
+def _paper_case(state: arht_paper.PaperState) -> Case:
+    return {"reference": to_tree(state.reference), "ridges": state.ridges}
 
 
 def _statistic(_: str, scale: int, rng: Random) -> Timed:
@@ -69,20 +79,19 @@ def _statistic(_: str, scale: int, rng: Random) -> Timed:
     mixing = np.linalg.qr(rng.standard_normal((84, 84), np.float32))[0] * spreads[:, None]
     reference = accumulate(None, rng.standard_normal((5000, 84)) @ mixing)
     draws = rng.standard_normal((1024 * scale, 300, 84), np.float32) @ mixing
-    state = {"reference": reference._asdict(), "ridges": 0.01 * arht_paper.RIDGE_STEPS}
-    case = state | {"draws": draws, "expected": arht_paper.score(state, Output(draws[:4]))}
+    state = arht_paper.PaperState(np.empty(0), 0.01 * arht_paper.RIDGE_STEPS, reference)
+    expected = arht_paper.score(state, Output(draws[:4]))
+    case = _paper_case(state) | {"draws": draws, "expected": expected}
     return Timed(lambda: arht_paper.score(state, Output(draws)), case, len(draws))
 
 
 def _train(name: str, scale: int, rng: Random) -> Timed:
-    encoder = untrained_encoder(NETWORKS[name](CLASSES, variational=True), rng)
+    encoder = untrained_network(NETWORKS[name](CLASSES, variational=True), rng)
     images = random_images(rng, 128)
     recipe = default_recipe(np.broadcast_to(images[0], (_TRAINING_SIZE, *images.shape[1:])))
     task = tasks.classification(tasks.predictor(encoder.network, encoder.scaling, None))
-    objective, count = (
-        elbo(task, _TRAINING_SIZE, recipe.beta),
-        scale * (80 if name == "lenet" else 20),
-    )
+    objective = elbo(task, _TRAINING_SIZE, beta=recipe.beta)
+    count = scale * (80 if name == "lenet" else 20)
     batch = {"input": images, "target": np.arange(128) % CLASSES}
     case = _image_case(encoder, images) | batch | {"kl_weight": recipe.beta / _TRAINING_SIZE}
     return Timed(_steps(objective, encoder.params, batch, recipe.schedule, count), case, count)
@@ -101,7 +110,7 @@ def _bundl(name: str, scale: int, rng: Random) -> Timed:
             lambda x: classifier.head(params, key, classifier.trunk(params, None, x)[0])
         )
         case = batch | {"params": params, "expected": logits(clips[:1]).logits[None]}
-    objective = noisy_objectives.bundl(classifier, "over")
+    objective = objectives.bundl(classifier, "over")
     return Timed(_steps(objective, params, batch, schedule, count), case, count)
 
 
@@ -109,37 +118,37 @@ def _dinov2(_: str, scale: int, rng: Random) -> Timed:
     module = Dinov2(width=384, depth=12, heads=6, hidden=1536, patch=14, epsilon=1e-6)
     images = random_images(rng, 16 * scale, SIDE)
     params = initialise(random_key(rng), module, np.float32(images[0]))
-    apply = Partial(
-        lambda params, key, x: Output(module.apply({"params": params}, x)), replicate(params)
-    )
-    backbone = Backbone(Origin("untrained", None, ""), Model(apply, stochastic=False))
-    case = {"params": params, "input": images, "expected": backbone.embed(images[:4])}
-    return Timed(lambda: backbone.embed(images), case, len(images))
+    backbone = frozen_model(module, params)
+    case = {"params": params, "input": images, "expected": embed(backbone, images[:4])}
+    return Timed(lambda: embed(backbone, images), case, len(images))
 
 
 def _steps(
     objective: Objective, params: Params, batch: Batch, schedule: Schedule, count: int
 ) -> Callable[[], None]:
-    optimizer, rows = make_optimizer(schedule, 10_000), np.arange(schedule.batch_size)
-    step, key = make_step(objective, optimizer, jax.devices()), jax.random.key(0)
-    start = replicate(State(params, jax.jit(optimizer.init)(params)))
+    optimizer = make_optimizer(schedule, 10_000)
+    rows = np.arange(schedule.batch_size)
+    step = make_step(optimizer, tuple(jax.devices()))
+    terms = terms_of(objective)
+    key = jax.random.key(0)
+    start = replicate(TrainState(params, jax.jit(optimizer.init)(params)))
 
     def run() -> None:
         state = start
         for number in range(count):
             shards = shard(batch, rows, len(rows), schedule.micro_batch_size, jax.device_count())
-            state, _ = step(key, np.uint32(number), state, shards)
+            state, _ = step(terms, key, np.uint32(number), state, shards)
         jax.block_until_ready(state)
 
     return run
 
 
-def _image_case(encoder: Encoder, images: np.ndarray) -> Case:
+def _image_case(encoder: TrainedNetwork, images: np.ndarray) -> Case:
     means = {
         layer: {name.removesuffix("_mu"): x for name, x in own.items() if not name.endswith("_rho")}
         for layer, own in encoder.params.items()
     }
-    plain = Encoder(encoder.network.clone(variational=False), means, encoder.scaling).model()
+    plain = TrainedNetwork(encoder.network.clone(variational=False), means, encoder.scaling).model()
     expected = jax.jit(lambda x: plain(jax.random.key(0), x).logits)(images[:4])
     scaling = {"centre": encoder.scaling.centre, "scale": encoder.scaling.scale}
     return {"params": encoder.params, "input": images, "expected": expected} | scaling

@@ -12,10 +12,10 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from experiments.lib.tables import Row
 from experiments.speed import pytorch_networks as networks
 from experiments.speed.pytorch_networks import Weights
 from experiments.speed.work import Case
-from experiments.tables import Row
 
 Prepared = tuple[Callable[[], Any], Callable[[], Tensor]]
 """A timed run, and the output without noise that should equal bnnood's."""

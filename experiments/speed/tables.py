@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from experiments.lib.tables import Row, grouped, markdown_table
 from experiments.speed.work import WORK
-from experiments.tables import Row, grouped, markdown_table
 
 _COLUMNS = {
     "work": "work, a second",

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bnnood import storage
-from experiments.tables import Row
+from bnnood.runtime import storage
+from experiments.lib.tables import Row
 
 _KIND = "benchmark case"
 _LONG_SECONDS = 5
@@ -37,7 +37,7 @@ def serve(folder: Path, name: str, scale: int, seed: int, side: str) -> None:
 def _start_bnnood(name: str, scale: int, seed: int, path: Path) -> tuple[Callable[[], Any], Row]:
     import jax
 
-    from bnnood.nn.backend import configure_program
+    from bnnood.runtime.program import configure_program
     from experiments.speed.ours import prepare
 
     def note(event: str, duration_secs: float, **_: Any) -> None:

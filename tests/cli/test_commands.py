@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import pytest
-from PIL import Image
 from synthetic import blobs, static, stripes, write_images
 
 import bnnood
@@ -13,16 +12,6 @@ import bnnood
 
 def read_scores(path):
     return list(csv.DictReader(path.read_text().splitlines()))
-
-
-def test_demo_reports_and_draws(command, tmp_path):
-    printed = command("demo", "--out", "figures").stdout
-    assert float(re.search(r"AUROC.*: ([\d.]+)%", printed)[1]) > 95
-    realised = re.findall(r"10\.0% +([\d.]+)%", printed)
-    assert len(realised) == 3
-    assert max(map(float, realised)) < 13
-    with Image.open(tmp_path / "figures" / "flagged.png") as figure:
-        assert np.asarray(figure).std() > 10
 
 
 def test_fit_and_score_image_folders(command, tmp_path):
@@ -44,11 +33,17 @@ def test_fit_and_score_image_folders(command, tmp_path):
     assert headline in (tmp_path / "r.html").read_text()
 
 
-def test_a_new_process_gives_the_same_scores(command, image_detector, tmp_path):
+def test_a_new_process_gives_the_same_scores_under_any_global_settings(
+    process, image_detector, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("JAX_ENABLE_X64", "1")
+    monkeypatch.setenv("JAX_THREEFRY_PARTITIONABLE", "0")
+    monkeypatch.setenv("JAX_DEFAULT_PRNG_IMPL", "rbg")
+    monkeypatch.setenv("JAX_RANDOM_SEED_OFFSET", "7")
     images = stripes(5, seed=7)[0]
     image_detector.save(tmp_path / "guard")
     np.save(tmp_path / "new.npy", images)
-    command("score", "guard", "new.npy", "--alpha", 0.1, "--out", "deep/table.csv")
+    process("score", "guard", "new.npy", "--alpha", 0.1, "--out", "deep/table.csv")
     scores = [float(row["score"]) for row in read_scores(tmp_path / "deep" / "table.csv")]
     np.testing.assert_allclose(scores, image_detector.score(images).score, rtol=1e-4)
 

@@ -9,9 +9,9 @@ from PIL import Image
 from synthetic import blobs, stripes, write_images
 
 from bnnood import BnnoodError, BnnoodWarning
-from bnnood.data import preprocessing
-from bnnood.data.annotations import groups_of, labels_of
+from bnnood.data import conversion
 from bnnood.data.inputs import open_inputs
+from bnnood.data.labels import groups_of, labels_of
 
 IMAGES, _ = stripes(6, seed=5)
 PICTURE = Image.fromarray(IMAGES[0])
@@ -119,7 +119,7 @@ def test_an_npy_file_is_read_in_bounded_pieces(embedding_detector, tmp_path):
     rows = blobs(10_000, seed=0)[0]
     np.save(tmp_path / "rows.npy", rows)
     inputs = open_inputs(tmp_path / "rows.npy")
-    assert max(map(len, preprocessing.for_embeddings(inputs).chunks(inputs))) == 4096
+    assert max(map(len, conversion.for_embeddings(inputs).chunks(inputs))) == 4096
     streamed = embedding_detector.score(tmp_path / "rows.npy").score
     np.testing.assert_array_equal(streamed[-5:], embedding_detector.score(rows[-5:]).score)
 
@@ -149,11 +149,11 @@ def test_a_groups_table_matches_names_however_the_system_spells_them(tmp_path):
 
 def test_floats_in_their_own_units_are_kept_and_watched():
     standardised = (IMAGES - 128.0) / 50
-    conversion = preprocessing.for_network(open_inputs(standardised))
-    kept = conversion.convert(open_inputs(standardised), 0, 6)
+    chosen = conversion.for_network(open_inputs(standardised))
+    kept = chosen.convert(open_inputs(standardised), 0, 6)
     np.testing.assert_allclose(kept, standardised, rtol=1e-6)
     with pytest.raises(BnnoodError, match="another scale"):
-        conversion.convert(open_inputs(IMAGES), 0, 6)
+        chosen.convert(open_inputs(IMAGES), 0, 6)
 
 
 @pytest.mark.parametrize("name", ["rows.npy", "rows.csv"])
@@ -161,7 +161,7 @@ def test_a_table_is_not_taken_for_one_grey_image(tmp_path, name):
     rows = np.random.default_rng(0).random((30, 12))
     np.save(tmp_path / "rows.npy", rows)
     np.savetxt(tmp_path / "rows.csv", rows, delimiter=",")
-    fitted_on_a_folder = preprocessing.Preprocessing("image", (16, 16, 1))
+    fitted_on_a_folder = conversion.Conversion("image", (16, 16, 1))
     assert len(fitted_on_a_folder.batched(open_inputs(IMAGES[0, ..., 0]))) == 1
     with pytest.raises(BnnoodError, match="of a table"):
         fitted_on_a_folder.batched(open_inputs(tmp_path / name))

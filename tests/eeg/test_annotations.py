@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from bnnood import BnnoodError, BnnoodWarning
 from bnnood.eeg import Event
-from bnnood.eeg.corpus import patient_of, read_corpus
-from bnnood.eeg.event_tables import read_event_table, write_event_table
+from bnnood.eeg.io.corpus import patient_of, read_corpus
+from bnnood.eeg.io.event_tables import read_event_table, write_event_table
 
 SUMMARY = """Data Sampling Rate: 256 Hz
 Channel 1: FP1-F7

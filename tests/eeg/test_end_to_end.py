@@ -11,11 +11,11 @@ import pytest
 
 import bnnood
 from bnnood import BnnoodError, eeg
-from bnnood.eeg import detection, fitting
-from bnnood.eeg.corpus import read_corpus
-from bnnood.eeg.event_tables import read_event_table
+from bnnood.eeg import fitting, prediction
 from bnnood.eeg.events import to_mask
-from bnnood.eeg.preprocessing import Signal
+from bnnood.eeg.io.corpus import read_corpus
+from bnnood.eeg.io.event_tables import read_event_table
+from bnnood.eeg.signal import Signal
 
 pytest.importorskip("edfio")
 NAME = "sub-01/ses-01/eeg/sub-01_ses-01_task-szMonitoring_run-00"
@@ -31,6 +31,16 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="module")
 def model(data):
     return eeg.train(data, network="band-power", epochs=20)
+
+
+def test_the_simulate_and_train_commands_and_a_stale_checkpoint(command, tmp_path):
+    command("eeg", "simulate", "--out", "eeg", "--patients", 2, "--recordings", 1)
+    train = "eeg train eeg --out model --network band-power --epochs 1 --checkpoint saved".split()  # noqa: SIM905
+    command(*train)
+    assert eeg.load(tmp_path / "model").network == "band-power"
+    # Other margins give another pretraining, which the second stage's checkpoint did not start at.
+    (tmp_path / "saved" / "pretrain.safetensors").unlink()
+    assert "other initial parameters" in command(*train, "--margins", 5, 5, status=1).stderr
 
 
 def true_events(data, name):
@@ -58,9 +68,9 @@ def test_the_review_list_leads_with_wrong_labels(data, model, tmp_path):
 
 def test_streaming_in_short_stretches_changes_nothing(data, model, monkeypatch):
     signal = Signal(read_corpus(data)[0].recording, model.preprocessing)
-    whole = detection.predict(model, signal[:])
-    monkeypatch.setattr(detection, "_STRETCH_SECONDS", 40)
-    np.testing.assert_allclose(detection.predict(model, signal), whole, atol=0.005)
+    whole = prediction.predict(model, signal[:])
+    monkeypatch.setattr(prediction, "_STRETCH_SECONDS", 40)
+    np.testing.assert_allclose(prediction.predict(model, signal), whole, atol=0.005)
 
 
 def test_no_patient_is_on_both_sides_of_the_split():
@@ -100,6 +110,7 @@ def test_the_commands_keep_hostile_names_as_text(data, model, command, tmp_path)
         bnnood.load(tmp_path / "model")
 
 
+@pytest.mark.slow
 def test_deepsoz_learns_the_onset_zone_with_its_detector_frozen(data, tmp_path):
     trained = eeg.train(data, network="deepsoz", loss="pretrain", epochs=1)
     before, after = trained.params["head"], trained.zone_params["head"]

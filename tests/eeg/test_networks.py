@@ -8,8 +8,8 @@ from bnnood.eeg.augment import augment, splice
 from bnnood.eeg.electrodes import BIPOLAR, ELECTRODES, graph_neighbours
 from bnnood.eeg.networks import classifier_for, deepsoz, initial_params, parts
 from bnnood.eeg.networks.cnn_blstm import NarrowConv
-from bnnood.nn.classifier import sample_outputs
-from bnnood.training import noisy_objectives
+from bnnood.noisy import objectives
+from bnnood.noisy.classifier import sample_outputs
 
 KEY = jax.random.key(0)
 FEW = ("C3", "Cz", "C4")
@@ -109,8 +109,8 @@ def test_twenty_draws_add_little_to_a_cnn_blstm_step():
     def flops(objective):
         return jax.jit(objective.losses).lower(KEY, params, batch).cost_analysis()["flops"]
 
-    plain = flops(noisy_objectives.cross_entropy(classifier))
-    assert flops(noisy_objectives.bundl(classifier, "over")) < 1.2 * plain
+    plain = flops(objectives.cross_entropy(classifier))
+    assert flops(objectives.bundl(classifier, "over")) < 1.2 * plain
 
 
 @pytest.mark.parametrize("channels", [ELECTRODES, BIPOLAR])

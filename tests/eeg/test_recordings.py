@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 from bnnood import BnnoodError, BnnoodWarning
 from bnnood.eeg.clips import Margins, choose_starts, clean_mask, read_clips
 from bnnood.eeg.electrodes import BIPOLAR, ELECTRODES, mirrored
+from bnnood.eeg.io.recording import open_recording
 from bnnood.eeg.montage import choose_channels
-from bnnood.eeg.preprocessing import Preprocessing, Signal
-from bnnood.eeg.recording import open_recording
+from bnnood.eeg.signal import Signal, SignalSettings
 
 INNER = slice(3, 17)
 
 
 def signal_of(path, channels=ELECTRODES):
-    return Signal(open_recording(path), Preprocessing(channels))
+    return Signal(open_recording(path), SignalSettings(channels))
 
 
 def assert_shows(signal, expected):

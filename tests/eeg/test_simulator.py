@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 
 import bnnood
 from bnnood.eeg import Event
-from bnnood.eeg.corpus import read_corpus
 from bnnood.eeg.electrodes import ELECTRODES
-from bnnood.eeg.event_tables import read_event_table
 from bnnood.eeg.events import to_mask
+from bnnood.eeg.io.corpus import read_corpus
+from bnnood.eeg.io.event_tables import read_event_table
 from bnnood.eeg.simulator.label_noise import LABEL_NOISES, mislabel
 from bnnood.eeg.simulator.patient import make_patient, record
 

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from bnnood import BnnoodError
-from experiments import bundl_siena, bundl_simulated, siena_clips
-from experiments.noisy_labels import window_scores
+from experiments import bundl_siena, bundl_simulated
+from experiments.lib import siena_clips
+from experiments.lib.noisy_labels import window_scores
 
 
 def rows_in(folder):
@@ -21,6 +22,7 @@ def test_window_scores_by_hand():
     assert scores["brier"] == pytest.approx((0.01 + 0.36 + 0.36 + 0.03) / 6)
 
 
+@pytest.mark.slow
 def test_the_simulated_study_learns_and_resumes(tmp_path, monkeypatch):
     cell = bundl_simulated.Cell("band-power", "over", ("ce", "bundl"), range(1), 20, noise_level=1)
     preset = bundl_simulated.PRESETS["laptop"]._replace(patients=(8, 1, 2), seconds=180)
@@ -33,6 +35,7 @@ def test_the_simulated_study_learns_and_resumes(tmp_path, monkeypatch):
     assert rows_in(tmp_path) == first
 
 
+@pytest.mark.slow
 def test_the_siena_study_finds_a_rhythm_in_held_out_patients(tmp_path):
     rng, channels = np.random.default_rng(0), siena_clips.SETTINGS.channels
     (tmp_path / "siena").mkdir()

@@ -5,26 +5,26 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from spoilers import miscalibrated, score_noise
 from synthetic import static, stripes
 
-from bnnood.data.named import load_named
-from bnnood.nn.pretrained import load_backbone
+from bnnood.features.dinov2_weights import load_dinov2
 from experiments import (
     ablation,
     batch_shift,
     cifar10_ood,
-    common,
-    detection,
     error_rates,
     pretrained_ood,
-    publish,
     regression_ood,
     retinopathy,
 )
-from experiments.image_presets import LAPTOP, paper
-from experiments.image_tasks import CIFAR10, MNIST, MNIST_CLASSES, OMNIGLOT, load_task
+from experiments.lib import common, detection, feature_cache, publishing
+from experiments.lib.image_presets import LAPTOP, paper
+from experiments.lib.image_tasks import CIFAR10, MNIST, MNIST_CLASSES, OMNIGLOT, load_task
+from experiments.lib.named_data import load_named
 from experiments.speed.tables import ratios
 
+pytestmark = pytest.mark.slow
 TINY_DINOV2 = Path(__file__).parents[1] / "fixtures" / "tiny_dinov2"
 
 
@@ -71,14 +71,42 @@ def test_cifar10_ood_gives_the_same_table_from_its_saved_network(data, tmp_path)
     assert (tmp_path / "first" / "cifar10_scores.png").exists()
 
 
-def test_the_paper_preset_trains_and_the_error_rates_hold(data, tmp_path):
-    preset = shortened(paper(error_rates.TASK), test_images=None)
-    error_rates.run(preset, data("mnist", ["fashion_mnist"]), tmp_path / "out", 0)
-    rows = results_in(tmp_path / "out")["rows"]
-    assert len(rows) == 10
-    for row in rows:
-        for case in ("with_outliers", "without_outliers"):
-            assert row[case] <= row["level"] + 3 * row[f"{case}_error"]
+def default_aurocs(folder):
+    rows = results_in(folder)["rows"]
+    return [row["auroc"] for row in rows if row.get("method") == "default"]
+
+
+def test_a_scorer_that_returns_noise_shows_in_the_image_studies(data, tmp_path, monkeypatch):
+    score_noise(monkeypatch)
+    preset = tiny(*cifar10_ood.PRESETS["laptop"], methods=("default",))
+    detection.run((preset,), data("cifar10", CIFAR10.outliers), tmp_path / "out", 0)
+    assert max(default_aurocs(tmp_path / "out")) < 0.75
+
+
+def test_the_paper_preset_trains_and_separates(data, tmp_path):
+    preset = shortened(paper(MNIST), methods=("default",))
+    detection.run((preset,), data("mnist", MNIST.outliers), tmp_path / "out", 0)
+    assert min(default_aurocs(tmp_path / "out")) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("fault", "is_kept", "has_power"),
+    [(None, True, True), ("noise", True, False), ("miscalibrated", False, True)],
+)
+def test_the_error_rate_study_can_fail(fault, is_kept, has_power, tmp_path, monkeypatch):
+    images, labels = stripes(1500, seed=0, side=8)
+    np.savez(tmp_path / "mnist_train", image=images, label=labels)
+    np.savez(tmp_path / "fashion_mnist_test", image=static(100, 0, side=8), label=np.zeros(100))
+    if fault == "noise":
+        score_noise(monkeypatch)
+    if fault == "miscalibrated":
+        monkeypatch.setattr("bnnood.fit", miscalibrated())
+    preset = error_rates.Preset(fits=5, fitted=200, tested=100, encoder="cnn", epochs=1)
+    error_rates.run(preset, tmp_path, tmp_path / "out", 0)
+    lines = error_rates.summarise(results_in(tmp_path / "out")["rows"])
+    assert len(lines) == 10
+    assert all(line["verdict"] == "kept" for line in lines) == is_kept
+    assert (lines[-1]["power"] > 0.9) == has_power
 
 
 def test_held_out_classes_and_test_alphabets_are_never_fitted(tmp_path):
@@ -99,7 +127,7 @@ def test_held_out_classes_and_test_alphabets_are_never_fitted(tmp_path):
 
 
 def test_retinopathy_keeps_patients_apart_and_finds_a_plain_disease(tmp_path, monkeypatch):
-    monkeypatch.setattr(retinopathy, "load_backbone", lambda: load_backbone(TINY_DINOV2, None))
+    monkeypatch.setattr(retinopathy, "load_dinov2", lambda: load_dinov2(TINY_DINOV2, None))
     images, eyes = stripes(140, 0)
     grades, patients = np.where(np.arange(140) % 7, 0, 2), np.arange(140) // 2
     images[grades > 0] = static(20, 0)
@@ -137,15 +165,15 @@ def test_batch_shift_and_ablation_share_a_network(data, tmp_path):
 
 
 def test_published_tables_give_the_mean_and_spread_over_seeds(tmp_path):
-    block = "before\n<!-- detection_tables.overview of study-laptop -->\nstale\n<!-- end -->\n"
+    block = "before\n<!-- lib.detection_tables.overview of study-laptop -->\nstale\n<!-- end -->\n"
     (tmp_path / "docs").mkdir()
-    for page in publish.PAGES:
+    for page in publishing.PAGES:
         (tmp_path / page).write_text(block)
     for seed, auroc in enumerate((0.8, 0.9, 1.0)):
         row = {"in_data": "a", "ood_data": "b", "method": "m", "false_alarm_rate": 0.05}
         out = tmp_path / f"study-laptop-{seed}"
         common.write_results(out, "", [row | {"auroc": auroc}], 0, seed, {"a": "toy data"})
-    publish.publish(list(tmp_path.glob("study-*")), tmp_path)
+    publishing.publish(list(tmp_path.glob("study-*")), tmp_path)
     page = (tmp_path / "docs" / "results.md").read_text()
     assert "| m | 90.0 ± 10.0 | 5.0 ± 0.0 |" in page
     assert "`--seed` 0, 1, 2" in page
@@ -154,11 +182,20 @@ def test_published_tables_give_the_mean_and_spread_over_seeds(tmp_path):
 
 
 def test_pretrained_ood_encodes_each_image_once(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(pretrained_ood, "load_backbone", lambda: load_backbone(TINY_DINOV2, None))
+    monkeypatch.setattr(pretrained_ood, "load_dinov2", lambda: load_dinov2(TINY_DINOV2, None))
     folder = data("cifar10", pretrained_ood.TEST_SETS[1:])
-    pretrained_ood.run(pretrained_ood.Preset(100, 20), folder, tmp_path, 0)
-    assert len(results_in(tmp_path)["rows"]) == 12
-    assert len(list((tmp_path / "features").iterdir())) == 3  # The outlier sets are the same.
+    embed = feature_cache.embed
+    encoded = []
+
+    def counting(backbone, images):
+        encoded.append(len(images))
+        return embed(backbone, images)
+
+    monkeypatch.setattr(feature_cache, "embed", counting)
+    for _ in range(2):
+        pretrained_ood.run(pretrained_ood.Preset(100, 20), folder, tmp_path, 0)
+        assert sum(encoded) == 100 + 20 + 20  # The three outlier sets are the same.
+    assert min(default_aurocs(tmp_path)) > 0.8
 
 
 def test_speed_ratios_are_of_medians_and_take_the_slower_seizure_network():

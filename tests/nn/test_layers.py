@@ -5,11 +5,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from bnnood.nn import backend
+from bnnood.nn import draw_weights, posterior_kl
 from bnnood.nn.convolution import convolve, convolve_and_pool
-from bnnood.nn.layers import Conv, VariationalConv, VariationalDense, draw_weights, posterior_kl
+from bnnood.nn.layers import Conv, VariationalConv, VariationalDense
 from bnnood.nn.networks import IMAGE_NETWORKS, NETWORKS
 from bnnood.nn.pooling import max_pool
+from bnnood.runtime import backend
 
 KEY = jax.random.key(0)
 
@@ -25,7 +26,9 @@ def test_both_convolutions_agree_in_value_and_gradient(monkeypatch, size, stride
         monkeypatch.setattr(backend, "on_cpu", lambda on_cpu=on_cpu: on_cpu)
 
         def total(x, kernel):
-            return jnp.sum(jnp.sin(convolve(x, kernel, stride, padding) / 5))
+            return jnp.sum(
+                jnp.sin(convolve(x, kernel, (stride, stride), ((padding, padding),) * 2) / 5)
+            )
 
         assert ("conv_general" in str(jax.make_jaxpr(total)(x, kernel))) != on_cpu
         results.append(jax.tree.leaves(jax.jit(jax.value_and_grad(total, (0, 1)))(x, kernel)))
@@ -44,7 +47,7 @@ def test_fused_pooling_equals_the_native_layers(monkeypatch, size, padding, shap
         monkeypatch.setattr(backend, "on_cpu", lambda on_cpu=on_cpu: on_cpu)
 
         def total(x, kernel):
-            pooled = convolve_and_pool(x, kernel, padding)
+            pooled = convolve_and_pool(x, kernel, margins=((padding, padding),) * 2)
             return jnp.sum(jnp.sin(pooled / 5)), pooled
 
         results.append(jax.jit(jax.grad(total, (0, 1), has_aux=True))(x, kernel))
@@ -58,6 +61,38 @@ def test_pooling_matches_flax_and_ties_share_the_gradient():
     np.testing.assert_allclose(ours[0], flaxs[0], rtol=1e-6)
     np.testing.assert_allclose(ours[1], flaxs[1], rtol=1e-6)
     np.testing.assert_array_equal(jax.grad(lambda x: max_pool(x).sum())(np.ones((2, 2, 1))), 0.25)
+
+
+def test_pooling_has_a_forward_derivative():
+    x, tangent = np.float32(np.random.default_rng(0).normal(size=(2, 2, 7, 6, 3)))
+    expected = jax.jvp(lambda x: nn.max_pool(x, (2, 2), (2, 2)), (x,), (tangent,))
+    chex.assert_trees_all_close(jax.jvp(max_pool, (x,), (tangent,)), expected)
+
+
+@pytest.mark.parametrize(
+    ("geometry", "pooled"),
+    [
+        ({"kernel_size": (3, 3)}, True),
+        ({"kernel_size": (2, 3), "strides": 2}, False),
+        ({"kernel_size": (4, 4), "strides": (1, 2), "padding": "VALID"}, True),
+        ({"kernel_size": (3, 3), "padding": 2}, False),
+    ],
+)
+def test_a_drawn_convolution_is_flaxs(geometry, pooled):
+    x = np.float32(np.random.default_rng(0).normal(size=(2, 8, 9, 3)))
+    layer = VariationalConv(4, **geometry, pooled=pooled, rho0=-1.0)
+    drawn = jax.jit(lambda: draw_weights(KEY, layer.init(KEY, x)))()
+    expected = nn.Conv(4, **geometry).apply(drawn, x)
+    expected = nn.max_pool(expected, (2, 2), (2, 2)) if pooled else expected
+    np.testing.assert_allclose(jax.jit(layer.apply)(drawn, x), expected, atol=1e-5)
+
+
+def test_parameters_that_only_look_variational_pass_through():
+    params = {"latent_mu": jnp.ones(2), "spin_rho": jnp.ones(2)}
+    assert draw_weights(KEY, params).keys() == params.keys()
+    assert posterior_kl(params) == 0
+    with pytest.raises(AssertionError, match="Chex"):
+        posterior_kl({"w_mu": jnp.ones(2), "w_rho": jnp.ones(3)})
 
 
 @pytest.mark.parametrize("whole_network", [False, True])

@@ -5,11 +5,11 @@ import pytest
 from jax.tree_util import Partial
 
 from bnnood.nn import sampler
-from bnnood.nn.encoder import Encoder
 from bnnood.nn.layers import initialise
 from bnnood.nn.networks import CNN, LeNet, ResNet18
 from bnnood.nn.sampler import Model, Output, sample, sample_chunks
 from bnnood.nn.scaling import apply_scaled, fit_scaling
+from bnnood.nn.trained import TrainedNetwork
 
 KEYS = jax.random.split(jax.random.key(0), 6)
 IMAGES = np.random.default_rng(0).integers(0, 256, (40, 32, 32, 1), np.uint8)
@@ -17,7 +17,7 @@ IMAGES = np.random.default_rng(0).integers(0, 256, (40, 32, 32, 1), np.uint8)
 
 def encoder_of(network):
     params = initialise(KEYS[0], network, np.float32(IMAGES[:1]))
-    return Encoder(network, params, fit_scaling(IMAGES, network.patch_size))
+    return TrainedNetwork(network, params, fit_scaling(IMAGES, network.patch_size))
 
 
 @pytest.mark.parametrize("kind", [{"variational": True}, {"dropout": 0.2}, {}])
@@ -31,6 +31,22 @@ def test_chunked_draws_equal_single_calls(monkeypatch, kind):
         expected = call(model, KEYS[draw], IMAGES[row]).logits
         np.testing.assert_allclose(logits[row, draw], expected, atol=1e-5)
     assert (np.ptp(logits, axis=1).min() > 1e-6) == bool(kind) == model.stochastic
+
+
+@pytest.mark.parametrize("make_key", [jax.random.key, jax.random.PRNGKey])
+def test_any_function_is_sampled_for_each_input_and_key(make_key):
+    def f(key, example):
+        return example["x"] * jax.random.normal(key), {"given": example["y"]}
+
+    keys = jax.random.split(make_key(0), 3)
+    inputs = {"x": np.arange(8.0).reshape(4, 2), "y": np.arange(4)}
+    scaled, rest = jax.jit(sample, static_argnums=0)(f, keys, inputs)
+    assert (scaled.shape, rest["given"].shape) == ((4, 3, 2), (4, 3))
+    np.testing.assert_allclose(scaled[2, 1], inputs["x"][2] * jax.random.normal(keys[1]), rtol=1e-6)
+    gradient = jax.grad(lambda x: sample(f, keys, inputs | {"x": x})[0].sum())(inputs["x"])
+    np.testing.assert_allclose(gradient, sum(map(jax.random.normal, keys)), rtol=1e-5)
+    with pytest.raises(AssertionError, match="Split the key"):
+        sample(f, make_key(0), inputs)
 
 
 def test_chunks_stay_bounded_and_nothing_retraces():
@@ -55,7 +71,9 @@ def test_layers_before_the_first_dropout_are_computed_once_for_all_draws():
 
 def test_resnet_treats_each_input_alone():
     network, params, scaling = encoder_of(ResNet18(3))
-    run = jax.jit(lambda params, x: apply_scaled(network, scaling, params, KEYS[0], x).logits)
+    run = jax.jit(
+        lambda params, x: apply_scaled(scaling, params, KEYS[0], x, network=network).logits
+    )
     small = IMAGES[:, :8, :8]
     first, second = run(params, small[[0, 1]]), run(params, small[[2, 0]])
     np.testing.assert_allclose(first[0], second[1], atol=1e-5)

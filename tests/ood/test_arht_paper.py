@@ -7,7 +7,7 @@ from synthetic import blobs
 
 import bnnood
 from bnnood.nn.sampler import Model, Output, sample
-from bnnood.ood.method import Reference, keys_of
+from bnnood.ood.contract import Reference, keys_of
 from bnnood.ood.methods import arht_paper
 
 
@@ -39,7 +39,7 @@ def test_scores_follow_algorithm_1():
     model = Model(Partial(noisy))
     state = arht_paper.fit(jax.random.key(0), model, Reference(rows[:40], None, rows[:0]))
     draws = jax.device_get(sample(model, keys_of(state), rows[40:]))
-    size, mean, scatter = state["reference"].values()
+    size, mean, scatter = state.reference
     assert (size, draws.embedding.shape[1]) == (5 * 40, 300)
     np.testing.assert_allclose(mean, rows[:40].mean(axis=0), atol=0.5)
     np.testing.assert_allclose(scatter / size, np.cov(rows[:40].T, ddof=0), atol=0.4)

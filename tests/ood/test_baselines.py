@@ -16,15 +16,15 @@ from sklearn.preprocessing import normalize
 from synthetic import blobs
 
 from bnnood.nn import flows
-from bnnood.nn.encoder import MEMBERS, Encoder
 from bnnood.nn.networks import Linear
 from bnnood.nn.sampler import Model, Output, sample
 from bnnood.nn.scaling import Scaling
+from bnnood.nn.trained import MEMBERS, TrainedNetwork
+from bnnood.ood.contract import Reference, keys_of
 from bnnood.ood.detectron import disagreement_loss, make_detectron
-from bnnood.ood.method import Reference, keys_of
 from bnnood.ood.methods import METHODS, ensemble, evidential, kendall_gal, postnet, prior_network
 from bnnood.stats.conformal import conformal_p_values
-from bnnood.training.loop import Schedule
+from bnnood.training.schedule import Schedule
 
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
 DATA, CLASSES = blobs(3000, seed=0)
@@ -70,7 +70,7 @@ def test_energy_and_vim_match_their_definitions_from_the_true_head():
 
 def test_an_ensemble_meets_each_member_once():
     head = {"kernel": RNG.normal(size=(5, 8, 3)), "bias": np.zeros((5, 3))}
-    model = Encoder(Linear(3), {MEMBERS: {"head": head}}, Scaling(0.0, 1.0)).model()
+    model = TrainedNetwork(Linear(3), {MEMBERS: {"head": head}}, Scaling(0.0, 1.0)).model()
     logits = sample(model, keys_of(ensemble.fit(KEY, model, None)), NEW).logits
     np.testing.assert_allclose(logits, np.einsum("np,mpc->nmc", NEW, head["kernel"]), atol=1e-4)
 
@@ -116,9 +116,9 @@ def test_a_flows_density_integrates_to_one_and_postnets_evidence_to_the_class_si
     bent = jax.tree.map(lambda x: 2 * x, flows.initial_flows(KEY, 3, 6, 2))
     axis = np.linspace(-14, 14, 701, dtype=np.float32)
     grid, cell = np.stack(np.meshgrid(axis, axis), axis=-1), (axis[1] - axis[0]) ** 2
-    state = {"flows": bent, "counts": np.array([1.0, 10, 300]), "mean": 0.0, "variance": 1.0}
+    state = postnet.PostnetState(None, bent, np.array([1.0, 10, 300]), 0.0, 1.0, 0.0)
     evidence = np.exp(np.float64(postnet.log_evidence(state, grid)))
-    np.testing.assert_allclose(evidence.sum(axis=(0, 1)) * cell, state["counts"], rtol=2e-3)
+    np.testing.assert_allclose(evidence.sum(axis=(0, 1)) * cell, state.counts, rtol=2e-3)
     normal = stats.norm.pdf(grid).prod(axis=-1)
     assert np.abs(evidence[..., 0] - normal).sum() * cell > 0.3
 

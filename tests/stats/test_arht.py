@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -9,8 +10,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from bnnood import BnnoodError, arht_test
-from bnnood.stats.arht import arht, choose_ridge, spectrum_of
-from bnnood.stats.moments import accumulate, moments_of, pooled_covariance
+from bnnood.stats import arht_statistic, pooled_covariance
+from bnnood.stats.arht import arht, choose_ridge, compare
+from bnnood.stats.moments import accumulate, moments_of
 from bnnood.stats.precision import in_float64
 from bnnood.stats.tridiagonal import tridiagonal_statistic
 from bnnood.stats.two_sample import maximum_tail
@@ -28,6 +30,45 @@ def test_matches_the_r_package(case):
     for field in ("ridge", "theta1", "theta2", "statistic"):
         np.testing.assert_allclose(getattr(result, field), EXPECTED[case][field], rtol=1e-8)
     assert result.p_value == pytest.approx(EXPECTED[case]["p_value"], abs=0.005)
+
+
+@pytest.mark.parametrize("case", EXPECTED)
+def test_the_pure_statistic_matches_the_r_package_and_the_test(case):
+    with np.load(FIXTURES / "arht_inputs.npz") as inputs:
+        x, y = inputs[f"{case}_x"], inputs[f"{case}_y"]
+    expected = EXPECTED[case]["statistic"][0]
+    assert in_float64(arht_statistic, x, y) == pytest.approx(arht_test(x, y).statistic[0], rel=1e-9)
+    assert jax.jit(arht_statistic)(x, y) == pytest.approx(expected, rel=1e-3, abs=1e-3)
+    only_that_ridge = jnp.array(EXPECTED[case]["ridge"][:1])
+    assert jax.jit(arht_statistic)(x, y, only_that_ridge) == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("ridges", [None, (0.1, 1.0, 10.0)])
+@pytest.mark.parametrize("rows", [30, 4])
+def test_the_gradient_matches_finite_differences_with_dead_columns(rows, ridges):
+    rng = np.random.default_rng(0)
+    x, y, direction = rng.normal(size=(3, rows, 12))
+    x[:, 3:6] = y[:, 3:6] = 0
+
+    def statistic(x):
+        return arht_statistic(x, y + 0.3, ridges)
+
+    step = 1e-6
+    with jax.enable_x64(True):
+        difference = statistic(x + step * direction) - statistic(x - step * direction)
+        slope = float(difference) / (2 * step)
+        forwards = float(jax.jit(lambda x: jax.jvp(statistic, (x,), (direction,))[1])(x))
+    assert forwards == pytest.approx(slope, rel=1e-5)
+    assert np.sum(jax.jit(jax.grad(statistic))(x) * direction) == pytest.approx(slope, rel=1e-2)
+
+
+def test_the_statistic_maps_over_samples_and_checks_their_shapes():
+    x, *batches = np.random.default_rng(0).normal(size=(4, 12, 6))
+    mapped = jax.vmap(arht_statistic, (None, 0))(x, np.array(batches))
+    np.testing.assert_allclose(mapped, [arht_test(x, y).statistic[0] for y in batches], atol=1e-3)
+    for arguments in [(x, x[:, :2]), (x, x[0]), (x[:1], x[:1]), (x, x, 0.1), (x, x[:0])]:
+        with pytest.raises(AssertionError, match="Chex"):
+            arht_statistic(*arguments)
 
 
 @pytest.mark.parametrize("width", [20, 120])
@@ -90,7 +131,7 @@ def test_streamed_moments_equal_numpys_at_any_offset(sizes, offset):
 def test_pooled_covariance_weights_by_degrees_of_freedom():
     x, y = np.split(np.random.default_rng(0).normal(size=(14, 3)), [4])
     expected = (3 * np.cov(x.T) + 9 * np.cov(y.T)) / 12
-    np.testing.assert_allclose(pooled_covariance(moments_of(x), moments_of(y)), expected, atol=1e-5)
+    np.testing.assert_allclose(pooled_covariance(x, y), expected, atol=1e-5)
 
 
 def test_whitened_form_equals_the_full_statistic_on_a_badly_scaled_sample():
@@ -100,7 +141,7 @@ def test_whitened_form_equals_the_full_statistic_on_a_badly_scaled_sample():
     whitened = fit_whitened(reference.size[None], reference.mean[None], reference.scatter, ridges)
 
     def full(reference, row):
-        return arht(spectrum_of(reference, moments_of(row[None])), ridges, np.ones(3)).statistic
+        return arht(compare(reference, moments_of(row[None])), ridges, np.ones(3)).statistic
 
     expected = [in_float64(full, reference, row) for row in rows[55:]]
     np.testing.assert_allclose(whitened_statistic(whitened, rows[55:]), expected, atol=1e-4)
@@ -114,6 +155,6 @@ def test_tridiagonal_form_equals_the_eigenvalues_at_any_scale_and_rank(power, sh
     x, y = rng.normal(size=(2, *shape)) * np.geomspace(1, 0.01, shape[1]) * 10.0**power
     x[:, 3:5] = y[:, 3:5] = 0
     moments, ridges = (accumulate(None, x), accumulate(None, y)), np.array([0.01, 0.05, 0.1])
-    expected = in_float64(arht, in_float64(spectrum_of, *moments), ridges, np.ones(3)).statistic
+    expected = in_float64(arht, in_float64(compare, *moments), ridges, np.ones(3)).statistic
     found = in_float64(tridiagonal_statistic, *moments, ridges)
     np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)

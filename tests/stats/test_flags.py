@@ -1,3 +1,6 @@
+from itertools import combinations_with_replacement
+
+import jax
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -6,7 +9,7 @@ from scipy.stats import false_discovery_control
 
 from bnnood import BnnoodError, BnnoodWarning, flag
 from bnnood.stats.conformal import conformal_p_values
-from bnnood.stats.metrics import resplit_metrics
+from bnnood.stats.flags import Rule, apply_rule
 
 P_VALUES = st.lists(st.floats(0, 1).map(lambda p: p**4), min_size=1, max_size=30).map(np.array)
 
@@ -38,30 +41,26 @@ def test_leave_one_out_p_values_are_valid_even_with_ties(scores, level):
     assert min(p) == np.mean(scores == scores.max())
 
 
-@pytest.mark.parametrize("level", [0.05, 0.1])
-@pytest.mark.parametrize("share", [0, 0.2])
-@pytest.mark.parametrize(
-    ("rate", "procedure", "realised", "size"),
-    [
-        ("fdr", "bh", "fdr", 200),
-        ("fdr", "by", "fdr", 200),
-        ("fdr", "storey", "fdr", 200),
-        ("fwer", None, "fwer", 10),
-        ("alpha", None, "false_alarm_rate", 200),
-    ],
-)
-def test_error_rates_hold(level, share, rate, procedure, realised, size):
-    rng = np.random.default_rng(0)
-    means = resplit_metrics(
-        rng.normal(size=3000),
-        rng.normal(4, size=500),
-        batch_size=size,
-        outlier_share=share,
-        level={rate: level},
-        procedure=procedure,
-    )
-    assert means[realised] <= level + 2.5 * means[f"{realised}_error"]
-    assert share == 0 or means["power"] > 0.7
+@pytest.mark.parametrize(("calibrated", "ordinary", "outliers"), [(19, 3, 3), (9, 4, 6), (3, 6, 9)])
+def test_storey_holds_its_level_exactly_on_few_calibration_scores(calibrated, ordinary, outliers):
+    """Every way to rank the ordinary inputs among the calibration scores is equally likely."""
+    grid = np.arange(1, calibrated + 2) / (calibrated + 1)
+    batches = list(combinations_with_replacement(grid, ordinary))
+    for level in (0.1, 0.2):
+        rule = Rule("fdr", level, "storey")
+        shares = []
+        for batch in batches:
+            flags = apply_rule(rule, np.array([*batch, *[grid[0]] * outliers]), calibrated)
+            shares.append(flags[:ordinary].sum() / max(flags.sum(), 1))
+        assert np.mean(shares) <= level + 1e-12
+
+
+def test_p_values_can_be_traced_and_mapped():
+    scores = np.array([[0.0, 2.0, 9.0], [1.0, 1.5, 3.0]])
+    mapped = jax.jit(jax.vmap(conformal_p_values, (0, None)))(scores, np.array([3.0, 1.0, 2.0]))
+    np.testing.assert_array_equal(mapped, [[1, 0.75, 0.25], [1, 0.75, 0.5]])
+    with pytest.raises(AssertionError, match="rank"):
+        conformal_p_values(scores, scores)
 
 
 def test_a_p_value_equal_to_its_threshold_is_flagged():

@@ -6,8 +6,8 @@ from numpyro.distributions import MultivariateNormal, kl_divergence
 from scipy import special, stats
 
 from bnnood.stats.gaussian import diagonal_kl, full_kl
-from bnnood.stats.metrics import flag_metrics, ranking_metrics
-from bnnood.stats.surprise import surprise
+from bnnood.stats.metrics import ranking_metrics
+from bnnood.stats.surprise import fit_surprise, surprise
 from bnnood.stats.uncertainty import log_doubt, predictive_entropy
 
 
@@ -41,12 +41,12 @@ def test_saturated_logits_still_order():
 def test_surprise_of_an_exponential_variable_is_itself():
     ordinary = np.sort(np.random.default_rng(0).exponential(size=20_000))
     scores = np.array([0.5, 2, 6, 30])
-    np.testing.assert_allclose(surprise(scores, ordinary), scores, rtol=0.06)
+    np.testing.assert_allclose(surprise(fit_surprise(ordinary), scores), scores, rtol=0.06)
 
 
 @given(st.lists(st.integers(0, 3), min_size=3, max_size=50))
 def test_surprise_is_finite_and_never_falls(ordinary):
-    values = surprise(np.linspace(-2, 6, 33), np.sort(np.array(ordinary, float)))
+    values = surprise(fit_surprise(np.array(ordinary, float)), np.linspace(-2, 6, 33))
     assert np.isfinite(values).all()
     assert np.all(np.diff(values) >= 0)
     assert values[-1] > values[-2]
@@ -56,8 +56,8 @@ def test_surprise_is_finite_and_never_falls(ordinary):
 def test_rounding_next_to_tied_scores_barely_moves_the_surprise(ordinary):
     ordinary, tied = np.sort(np.array([0, 3, *ordinary], float)), np.arange(4.0)
     for error in (-1e-7, 1e-7):
-        moved = surprise(tied + error, ordinary)
-        np.testing.assert_allclose(moved, surprise(tied, ordinary), atol=1e-4)
+        moved = surprise(fit_surprise(ordinary), tied + error)
+        np.testing.assert_allclose(moved, surprise(fit_surprise(ordinary), tied), atol=1e-4)
 
 
 def test_fpr95_names_its_positive_class():
@@ -72,9 +72,3 @@ def test_a_constant_score_is_chance():
 
 def test_reversed_scores_are_never_flipped():
     assert ranking_metrics(np.array([2.0, 3]), np.array([0.0, 1]))["auroc"] == 0
-
-
-def test_flag_metrics_count_each_kind_of_error():
-    flags, outliers = np.array([[1, 1, 1, 1, 0, 0, 0, 0], [1, 1, 1, 0, 1, 1, 0, 0]], bool)
-    expected = {"fdr": 1 / 4, "fwer": 1, "false_alarm_rate": 1 / 3, "power": 3 / 5}
-    assert flag_metrics(flags, outliers) == expected

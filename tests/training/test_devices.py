@@ -8,19 +8,20 @@ import chex
 import jax
 import numpy as np
 import optax
+import pytest
 
-from bnnood.nn import backend
-from bnnood.nn.encoder import Encoder
 from bnnood.nn.layers import initialise
 from bnnood.nn.networks import CNN
 from bnnood.nn.sampler import sample, sample_chunks
 from bnnood.nn.scaling import fit_scaling
-from bnnood.training import tasks
+from bnnood.nn.trained import TrainedNetwork
+from bnnood.runtime import backend
+from bnnood.training import elbo, tasks
 from bnnood.training.augment import Augmentation
-from bnnood.training.objective import elbo
-from bnnood.training.step import State, make_step, shard
+from bnnood.training.step import TrainState, make_step, shard, terms_of
 
 
+@pytest.mark.slow
 def test_four_devices_and_the_accelerator_layout_equal_one_device():
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
     subprocess.run([sys.executable, __file__], env=environment, check=True)
@@ -34,18 +35,21 @@ def compare_devices():
     scaling, optimizer = fit_scaling(data["input"], 3), optax.sgd(1.0)
     predict = tasks.predictor(network, scaling, Augmentation(shift=0.25, jitter=0.3))
     objective = elbo(tasks.classification(predict), 1000)
+    terms = jax.device_get(terms_of(objective))
 
     def step_on(count):
-        step = make_step(objective, optimizer, jax.devices()[:count])
+        step = make_step(optimizer, tuple(jax.devices()[:count]))
         shards = shard(data, np.arange(27), 27, 4, count)
-        return jax.device_get(step(key, 5, State(params, optimizer.init(params)), shards))
+        return jax.device_get(
+            step(terms, key, 5, TrainState(params, optimizer.init(params)), shards)
+        )
 
     assert jax.device_count() == 4
     one = step_on(1)
     assert np.abs(one[0].params["conv0"]["kernel_mu"] - params["conv0"]["kernel_mu"]).max() > 1e-3
     chex.assert_trees_all_close(step_on(4), one, atol=2e-6)
 
-    model, keys = Encoder(network, params, scaling).model(), jax.random.split(key, 2)
+    model, keys = TrainedNetwork(network, params, scaling).model(), jax.random.split(key, 2)
     inputs = rng.integers(0, 256, (700, 8, 8, 3), np.uint8)
     spread = np.concatenate([chunk.logits for chunk in sample_chunks(model, keys, inputs)])
     np.testing.assert_allclose(spread, jax.jit(sample)(model, keys, inputs).logits, atol=1e-5)

@@ -2,99 +2,122 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
+import optax
 import pytest
-from numpyro.distributions import Normal
-from numpyro.infer import MCMC, NUTS
 
 from bnnood import BnnoodError
-from bnnood.nn.layers import initialise
-from bnnood.nn.networks import Linear
-from bnnood.nn.scaling import Scaling
-from bnnood.training import checkpoint, tasks
-from bnnood.training.loop import Schedule, train
-from bnnood.training.objective import Objective, elbo
+from bnnood.training import checkpoint, train
+from bnnood.training.objective import Objective
 
 KEY = jax.random.key(0)
-
-
-def linear_problem(noise=2.0):
-    """Orthogonal, centred columns make the exact posterior a product, so mean-field is exact."""
-    rng = np.random.default_rng(0)
-    basis = np.linalg.qr(np.column_stack([np.ones(32), rng.normal(size=(32, 3))]))[0]
-    x = np.float32(basis[:, 1:] * [1, 3, 8])
-    y = np.float32(x @ [1, -1, 0.5] + 0.7 + noise * rng.normal(size=32))
-    network = Linear(1, variational=True, rho0=-2.0)
-    task = tasks.regression(tasks.predictor(network, Scaling(0.0, 1.0), None), noise)
-    return elbo(task, len(x)), initialise(KEY, network, x), {"input": x, "target": y}
+START = {"w": np.float32(0)}
+ADAM = optax.adam(0.1)
+DATA = {"y": np.arange(13.0)}
 
 
 def squared_error(key, params, batch):
     return jnp.square(params["w"] - batch["y"])
 
 
-PULL = Objective("pull", squared_error, squared_error)
-START = {"w": np.float32(0)}
+def noisy_error(key, params, batch):
+    return jnp.square(params["w"] + jax.random.normal(key) - batch["y"])
 
 
-def test_the_variational_posterior_agrees_with_nuts():
-    objective, params, data = linear_problem()
+def run(checkpoint=None, **changes):
+    given = {"key": KEY, "loss": noisy_error, "params": START, "data": DATA, "optimizer": ADAM}
+    options = {"epochs": 5, "batch_size": 4, "validation": DATA, "checkpoint": checkpoint}
+    return train(**(given | options | changes))
 
-    def model():
-        kernel = numpyro.sample("kernel", Normal(jnp.zeros(3), 1))
-        bias = numpyro.sample("bias", Normal(0, 1))
-        numpyro.sample("y", Normal(data["input"] @ kernel + bias, 2.0), obs=data["target"])
 
-    chain = MCMC(NUTS(model), num_warmup=300, num_samples=4000, progress_bar=False)
-    with jax.default_device(jax.devices("cpu")[0]):
-        chain.run(KEY)
-    repeated = {name: np.tile(column.T, 50_000).T for name, column in data.items()}
-    schedule = Schedule(1, 256, 256, learning_rate=0.02, weight_decay=0, patience=99)
-    fitted = train(KEY, objective, params, repeated, data, schedule).state.params["head"]
-    for name, draws in chain.get_samples().items():
-        spread = draws.std(axis=0)
-        assert np.all(np.abs(fitted[f"{name}_mu"].ravel() - draws.mean(axis=0)) < 0.15 * spread)
-        np.testing.assert_allclose(jax.nn.softplus(fitted[f"{name}_rho"]).ravel(), spread, rtol=0.1)
+def test_it_takes_the_steps_of_a_plain_optax_loop_on_any_pytree():
+    x = np.float32(np.random.default_rng(0).normal(size=(12, 2)))
+    data = (x, x @ np.float32([2, -1]) + 1)
+
+    def mean_error(key, params, batch):
+        return jnp.mean(jnp.square(batch[0] @ params[0] + params[1] - batch[1]))
+
+    expected = start = [jnp.zeros(2), jnp.zeros(())]
+    state = ADAM.init(start)
+    for _ in range(3):
+        updates, state = ADAM.update(jax.grad(mean_error, 1)(KEY, expected, data), state)
+        expected = optax.apply_updates(expected, updates)
+    trained = train(KEY, mean_error, start, data, ADAM, epochs=3, batch_size=12)
+    chex.assert_trees_all_close(trained.params, expected, rtol=1e-5)
 
 
 def test_a_killed_run_resumes_to_the_same_result(tmp_path, monkeypatch):
-    objective, params, data = linear_problem()
-    arguments = (KEY, objective, params, data, data, Schedule(5, 8, 4, learning_rate=0.1))
-    whole, save, epochs = train(*arguments), checkpoint.save, []
+    whole = run()
+    save = checkpoint.save
+    epochs = []
 
-    def save_then_die(path, identity, run):
-        save(path, identity, run)
-        epochs.append(len(run.training_losses))
+    def save_then_die(path, identity, progress):
+        save(path, identity, progress)
+        epochs.append(len(progress.training_losses))
         if epochs == [1, 2]:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(checkpoint, "save", save_then_die)
     with pytest.raises(KeyboardInterrupt):
-        train(*arguments, tmp_path / "checkpoint")
-    resumed = train(*arguments, tmp_path / "checkpoint")
+        run(tmp_path / "checkpoint")
+    assert run(tmp_path / "checkpoint") == whole
     assert epochs == [1, 2, 3, 4, 5]
-    chex.assert_trees_all_equal(jax.device_get(resumed), jax.device_get(whole))
-    with pytest.raises(BnnoodError, match="other data, settings or seed"):
-        train(jax.random.key(1), *arguments[1:], tmp_path / "checkpoint")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"key": jax.random.key(1)},
+        {"params": {"w": np.float32(1)}},
+        {"params": START | {"unused": np.float32(1)}},
+        {"data": {"y": -DATA["y"]}},
+        {"optimizer": optax.adam(0.01)},
+        {"loss": squared_error},
+        {"batch_size": 8},
+    ],
+)
+def test_another_runs_checkpoint_is_refused(change, tmp_path):
+    run(tmp_path / "checkpoint")
+    with pytest.raises(BnnoodError, match="belongs to a run with other"):
+        run(tmp_path / "checkpoint", **change)
+
+
+def test_a_named_objective_is_refused_other_initial_parameters_but_not_rounded_ones(tmp_path):
+    named = Objective("named", noisy_error)
+    first = run(tmp_path / "checkpoint", loss=named, params={"w": np.float32(1)})
+    assert run(tmp_path / "checkpoint", loss=named, params={"w": np.float32(1 + 1e-6)}) == first
+    with pytest.raises(BnnoodError, match="other initial parameters"):
+        run(tmp_path / "checkpoint", loss=named, params={"w": np.float32(2)})
 
 
 def test_early_stopping_keeps_the_best_epoch():
-    schedule = Schedule(50, 8, 8, learning_rate=0.1, one_cycle=False, patience=3)
-    run = train(KEY, PULL, START, {"y": np.full(8, 9.0)}, {"y": np.full(3, 0.5)}, schedule)
-    assert len(run.validation_losses) == 5 + 3
-    assert run.best_params["w"] == pytest.approx(0.5, abs=0.01)
+    data = {"y": np.full(4, 9.0)}
+    held_out = {"y": np.full(3, 0.5)}
+    trained = run(loss=squared_error, data=data, validation=held_out, epochs=50, patience=3)
+    assert len(trained.validation_losses) == 5 + 3
+    assert trained.params["w"] == pytest.approx(0.5, abs=0.01)
 
 
 def test_padding_has_no_weight_and_the_step_is_traced_once():
     chex.clear_trace_counter()
-    objective = PULL._replace(losses=chex.assert_max_traces(squared_error, n=2))
-    data = {"y": np.arange(13.0)}
-    run = train(KEY, objective, START, data, data, Schedule(3, 10, 4, learning_rate=0.0))
-    assert run.validation_losses[-1] == pytest.approx(np.mean(data["y"] ** 2))
+    # Once for its shape and once for its value, in training and in validation.
+    counted = chex.assert_max_traces(squared_error, n=4)
+    trained = run(loss=counted, optimizer=optax.sgd(0.0), batch_size=10, micro_batch_size=4)
+    assert trained.validation_losses[-1] == pytest.approx(np.mean(DATA["y"] ** 2))
 
 
 @pytest.mark.parametrize("rate", [1e4, 1e30])
 def test_divergence_is_an_error(rate):
-    data = {"y": np.ones(8)}
     with pytest.raises(BnnoodError, match=r"diverged.*learning rate"):
-        train(KEY, PULL, START, data, data, Schedule(2, 4, 4, learning_rate=rate))
+        run(optimizer=optax.adam(rate), epochs=2, data={"y": np.ones(4)})
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"data": DATA | {"x": np.ones(5)}}, "a row for each example"),
+        ({"loss": lambda *given: squared_error(*given)[:, None]}, "one number for each example"),
+    ],
+)
+def test_wrong_shapes_are_named(change, message):
+    with pytest.raises(AssertionError, match=message):
+        run(**change)

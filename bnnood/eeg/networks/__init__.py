@@ -15,9 +15,9 @@ import numpy as np
 from bnnood.eeg.augment import augment, splice
 from bnnood.eeg.electrodes import mirrored
 from bnnood.eeg.networks import band_power, cnn_blstm, deepsoz, tgcn
-from bnnood.nn.classifier import Classifier
 from bnnood.nn.layers import Params, initialise
 from bnnood.nn.sampler import Output
+from bnnood.noisy.classifier import Classifier
 
 NETWORKS = {"cnn-blstm": cnn_blstm, "deepsoz": deepsoz, "tgcn": tgcn, "band-power": band_power}
 _INITIAL_WINDOWS = 256

@@ -5,8 +5,8 @@ import jax
 import jax.numpy as jnp
 
 from bnnood.eeg.networks.parts import BiLSTM, FrozenBatchNorm, drop, finish
-from bnnood.nn.backend import materialise
 from bnnood.nn.sampler import Output
+from bnnood.runtime.backend import materialise
 
 
 class NarrowConv(nn.Module):

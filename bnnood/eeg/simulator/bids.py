@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from bnnood.eeg.corpus import events_name
 from bnnood.eeg.electrodes import ELECTRODES
-from bnnood.eeg.event_tables import write_event_table
+from bnnood.eeg.io.corpus import events_name
+from bnnood.eeg.io.event_tables import write_event_table
 from bnnood.eeg.simulator.label_noise import LABEL_NOISES, SEVERITY, mislabel
 from bnnood.eeg.simulator.patient import NOISE_LEVELS, make_patient, record
 from bnnood.eeg.simulator.sources import RATE
-from bnnood.errors import BnnoodError, import_extra
-from bnnood.progress import progress_bar
-from bnnood.stats.checks import require_choice, require_seed, require_whole
-from bnnood.storage import PathLike, write_text
+from bnnood.runtime.checks import require_choice, require_seed, require_whole
+from bnnood.runtime.errors import BnnoodError, import_extra
+from bnnood.runtime.progress import progress_bar
+from bnnood.runtime.storage import PathLike, write_text
 
 TRUTH = Path("derivatives", "truth")
 _SZCORE_ORDER = "Fp1 F3 C3 P3 O1 F7 T3 T5 Fz Cz Pz Fp2 F4 C4 P4 O2 F8 T4 T6"

@@ -1,6 +1,6 @@
 """The table of detection methods."""
 
-from bnnood.ood.method import Method
+from bnnood.ood.contract import Method
 from bnnood.ood.methods import (
     arht_paper,
     confidence,
@@ -17,18 +17,18 @@ from bnnood.ood.methods import (
 )
 
 METHODS: dict[str, Method] = {
-    "default": Method(default.fit, default.score),
-    "arht-paper": Method(arht_paper.fit, arht_paper.score),
-    "entropy": Method(confidence.fit, confidence.entropy),
-    "max-probability": Method(confidence.fit, confidence.max_probability),
-    "mutual-information": Method(confidence.fit_disagreement, confidence.disagreement),
-    "energy": Method(confidence.fit, confidence.energy),
-    "mahalanobis": Method(mahalanobis.fit, mahalanobis.score),
-    "relative-mahalanobis": Method(mahalanobis.fit_relative, mahalanobis.relative_score),
-    "knn": Method(knn.fit, knn.score),
-    "vim": Method(vim.fit, vim.score),
-    "ensemble": Method(ensemble.fit, confidence.entropy, ensemble.train),
-    "mc-dropout": Method(confidence.fit, confidence.entropy, mc_dropout.train),
+    "default": default.METHOD,
+    "arht-paper": arht_paper.METHOD,
+    "entropy": confidence.ENTROPY,
+    "max-probability": confidence.MAX_PROBABILITY,
+    "mutual-information": confidence.MUTUAL_INFORMATION,
+    "energy": confidence.ENERGY,
+    "mahalanobis": mahalanobis.METHOD,
+    "relative-mahalanobis": mahalanobis.RELATIVE,
+    "knn": knn.METHOD,
+    "vim": vim.METHOD,
+    "ensemble": ensemble.METHOD,
+    "mc-dropout": mc_dropout.METHOD,
     "kendall-gal": kendall_gal.METHOD,
     "evidential": evidential.METHOD,
     "prior-network": prior_network.METHOD,

@@ -4,25 +4,37 @@ Sample 1 is `s` draws of every training embedding, and sample 2 is `n2` draws of
 """
 
 import math
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bnnood import devices
-from bnnood.errors import BnnoodError
-from bnnood.nn import backend
 from bnnood.nn.sampler import Model, Output, sample_chunks
-from bnnood.ood.method import Reference, State, fix_keys
-from bnnood.progress import progress_bar
+from bnnood.ood.contract import Method, Reference, fix_keys
+from bnnood.runtime import backend, devices
+from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.progress import progress_bar
+from bnnood.runtime.tiles import map_tiles
 from bnnood.stats.moments import Moments, accumulate, moments_of
 from bnnood.stats.tridiagonal import tridiagonal_statistic
 from bnnood.stats.whitened import Whitened, fit_whitened, whitened_statistic
-from bnnood.tiles import map_tiles
 
 RIDGE_STEPS = np.array([1.0, 5.0, 10.0])
 _BLOCK = 256
 """Training inputs that share their draws. Fresh ones for each block let the noise average out."""
+
+
+class PaperState(NamedTuple):
+    keys: np.ndarray
+    """The n2 draws."""
+    ridges: np.ndarray
+    """The candidates."""
+    reference: Moments | None = None
+    """Of sample 1, if n2 is above 1."""
+    whitened: Whitened | None = None
+    """Otherwise an input adds no scatter, and this one factorisation serves them all."""
 
 
 def fit(
@@ -32,38 +44,28 @@ def fit(
     s: int = 5,
     n2: int = 300,
     ridge: float = 0.01,
-) -> State:
+) -> PaperState:
     reference_key, input_key = jax.random.split(key)
-    inputs, total = reference.inputs, None
-    tried = next(sample_chunks(model, jax.random.split(key, 4), inputs[:8])).embedding
-    if not np.ptp(tried, axis=1).any():  # Frozen features under a random head, for one.
+    if not _embedding_varies(key, model, reference.inputs):
         s = n2 = 1
-    with progress_bar("Reference moments", len(inputs)) as bar:
-        for start in range(0, len(inputs), _BLOCK):
-            block_key = jax.random.fold_in(reference_key, start)
-            keys = jax.random.split(block_key, s)
-            for draws in sample_chunks(model, keys, inputs[start : start + _BLOCK]):
-                total = accumulate(total, draws.embedding.reshape(-1, draws.embedding.shape[-1]))
-                bar.update(len(draws.embedding))
-    if total is None or not np.trace(total.scatter) > 0:
-        raise BnnoodError("Every training input has the same embedding. Train for longer.")
-    state = {"keys": fix_keys(input_key, model, n2), "ridges": ridge * RIDGE_STEPS}
-    if len(state["keys"]) > 1:
-        return state | {"reference": total._asdict()}
-    # One draw adds no scatter, so a single factorisation serves every input.
-    count, mean, scatter = map(np.asarray, total)
-    whitened = fit_whitened(count[None], mean[None], scatter, state["ridges"])
-    return state | {"whitened": whitened._asdict()}
+    moments = _reference_moments(reference_key, model, reference.inputs, s)
+    keys = fix_keys(input_key, model, n2)
+    ridges = ridge * RIDGE_STEPS
+    if len(keys) > 1:
+        return PaperState(keys, ridges, reference=moments)
+    count, mean, scatter = map(np.asarray, moments)
+    return PaperState(keys, ridges, whitened=fit_whitened(count[None], mean[None], scatter, ridges))
 
 
-def score(state: State, draws: Output) -> np.ndarray:
-    if "whitened" in state:
-        whitened = jax.device_put(Whitened(**state["whitened"]))
-        return map_tiles(lambda tile: whitened_statistic(whitened, tile), draws.embedding[:, 0])
-    rounds = devices.deal(draws.embedding, backend.matrices_per_tile(draws.embedding.shape[-1]))
+def score(state: PaperState, draws: Output) -> np.ndarray:
+    if state.whitened is not None:
+        statistic = partial(whitened_statistic, jax.device_put(state.whitened))
+        return map_tiles(statistic, draws.embedding[:, 0])
+    tile = backend.matrices_per_tile(draws.embedding.shape[-1])
+    rounds = devices.deal(draws.embedding, tile)
     with jax.enable_x64(True), backend.lapack_per_device():
-        shared = devices.replicate((Moments(**state["reference"]), state["ridges"]))
-        results = [devices.on_local_devices(_statistics)(shared, x) for x in rounds]
+        shared = devices.replicate((state.reference, state.ridges))
+        results = [devices.on_local_devices(_statistics)(shared, tiles) for tiles in rounds]
         return devices.collect(results, len(draws.embedding))
 
 
@@ -72,8 +74,32 @@ def asymptotic_p_value(scores: np.ndarray) -> np.ndarray:
     return np.vectorize(math.erfc, otypes=[float])(scores / math.sqrt(2)) / 2
 
 
+def _embedding_varies(key: jax.Array, model: Model, inputs: np.ndarray) -> bool:
+    """It does not with frozen features under a random head, for one."""
+    draws = next(sample_chunks(model, jax.random.split(key, 4), inputs[:8]))
+    return bool(np.ptp(draws.embedding, axis=1).any())
+
+
+def _reference_moments(key: jax.Array, model: Model, inputs: np.ndarray, s: int) -> Moments:
+    total = None
+    with progress_bar("Reference moments", len(inputs)) as bar:
+        for start in range(0, len(inputs), _BLOCK):
+            keys = jax.random.split(jax.random.fold_in(key, start), s)
+            for draws in sample_chunks(model, keys, inputs[start : start + _BLOCK]):
+                total = accumulate(total, draws.embedding.reshape(-1, draws.embedding.shape[-1]))
+                bar.update(len(draws.embedding))
+    if total is None or not np.trace(total.scatter) > 0:
+        raise BnnoodError("Every training input has the same embedding. Train for longer.")
+    return total
+
+
 def _statistics(shared: tuple[Moments, jax.Array], embeddings: jax.Array) -> jax.Array:
+    reference, ridges = shared
+
     def statistic(draws: jax.Array) -> jax.Array:
-        return tridiagonal_statistic(shared[0], moments_of(draws.astype(jnp.float64)), shared[1])
+        return tridiagonal_statistic(reference, moments_of(draws.astype(jnp.float64)), ridges)
 
     return jax.vmap(statistic)(embeddings)
+
+
+METHOD = Method(fit, score, state_type=PaperState)

@@ -1,43 +1,44 @@
 """Scores from the logits alone."""
 
+from collections.abc import Callable
+
 import jax
 import numpy as np
 
-from bnnood.errors import BnnoodError
 from bnnood.nn.sampler import Model, Output
-from bnnood.ood.method import Reference, State, fix_keys, require_logits
+from bnnood.ood.contract import DrawKeys, Method, Reference, fix_keys, logit_count
+from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.tiles import map_tiles
 from bnnood.stats.uncertainty import free_energy, log_doubt, mutual_information, predictive_entropy
-from bnnood.tiles import map_tiles
 
 DRAWS = 20
 
 
-def fit(key: jax.Array, model: Model, reference: Reference, draws: int = DRAWS) -> State:
-    state = {"keys": fix_keys(key, model, draws)}
-    require_logits(model, state, reference)
+def fit(key: jax.Array, model: Model, reference: Reference, draws: int = DRAWS) -> DrawKeys:
+    state = DrawKeys(fix_keys(key, model, draws))
+    logit_count(model, state, reference)  # It refuses a model without logits.
     return state
 
 
 def fit_disagreement(
     key: jax.Array, model: Model, reference: Reference, draws: int = DRAWS
-) -> State:
+) -> DrawKeys:
     state = fit(key, model, reference, draws)
     if not model.stochastic:
         raise BnnoodError("This method needs a model whose draws differ. Use `entropy`.")
     return state
 
 
-def entropy(state: State, draws: Output) -> np.ndarray:
-    return map_tiles(predictive_entropy, draws.logits)
+def method_for(measure: Callable[[np.ndarray], jax.Array]) -> Method:
+    """From a measure of logits of shape `(inputs, draws, classes)`."""
+
+    def score(state: DrawKeys, draws: Output) -> np.ndarray:
+        return map_tiles(measure, draws.logits)
+
+    return Method(fit, score, state_type=DrawKeys)
 
 
-def max_probability(state: State, draws: Output) -> np.ndarray:
-    return map_tiles(log_doubt, draws.logits)
-
-
-def disagreement(state: State, draws: Output) -> np.ndarray:
-    return map_tiles(mutual_information, draws.logits)
-
-
-def energy(state: State, draws: Output) -> np.ndarray:
-    return map_tiles(free_energy, draws.logits)
+ENTROPY = method_for(predictive_entropy)
+MAX_PROBABILITY = method_for(log_doubt)
+MUTUAL_INFORMATION = method_for(mutual_information)._replace(fit=fit_disagreement)
+ENERGY = method_for(free_energy)

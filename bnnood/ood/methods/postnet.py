@@ -5,21 +5,24 @@ still orders inputs far from every class.
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import digamma
+from jax.typing import ArrayLike
 
 from bnnood.nn import flows
-from bnnood.nn.encoder import LEARNED, Encoder
 from bnnood.nn.layers import Params
 from bnnood.nn.sampler import Model, Output
+from bnnood.nn.trained import LEARNED, TrainedNetwork
 from bnnood.ood.averaging import reference_outputs
-from bnnood.ood.method import Method, Reference, State, fix_keys
+from bnnood.ood.contract import DrawKeys, Method, Reference, fix_keys
+from bnnood.runtime.tiles import map_tiles
 from bnnood.stats import dirichlet
+from bnnood.stats.precision import Array
 from bnnood.stats.uncertainty import free_energy
-from bnnood.tiles import map_tiles
 from bnnood.training.job import Job
 from bnnood.training.objective import Batch, Objective, Predict, with_modes
 
@@ -31,29 +34,52 @@ _LEAST_BATCH = 32
 _EPSILON = 1e-5
 
 
+class PostnetState(NamedTuple):
+    keys: np.ndarray | None
+    flows: dict
+    """A density for each class, stacked."""
+    counts: Array
+    """Each class's number of training inputs."""
+    mean: Array
+    """With `variance` and `epsilon`, the batch norm of the latent point."""
+    variance: Array
+    epsilon: ArrayLike
+
+
 @jax.jit
-def log_evidence(state: State, latent: jax.Array) -> jax.Array:
+def log_evidence(state: PostnetState, latent: jax.Array) -> jax.Array:
     """`log(N_c q_c(z))`, with the classes on a new last axis."""
-    points = (latent - state["mean"]) * jax.lax.rsqrt(state["variance"] + _EPSILON)
-    density = jax.vmap(flows.log_density, (0, None), -1)(state["flows"], points)
-    return jnp.log(state["counts"]) + density
+    points = (latent - state.mean) * jax.lax.rsqrt(state.variance + state.epsilon)
+    density = jax.vmap(flows.log_density, (0, None), -1)(state.flows, points)
+    return jnp.log(state.counts) + density
 
 
 def task(counts: np.ndarray, predict: Predict) -> Objective:
-    def losses(key: jax.Array, weights: Params, batch: Batch, training: bool) -> jax.Array:
-        latent = predict(key, weights, batch["input"], training)
-        norm = {"mean": latent.mean(axis=0), "variance": latent.var(axis=0)}
-        evidence = log_evidence(norm | {"flows": weights[LEARNED], "counts": counts}, latent)
-        concentration = 1 + dirichlet.bounded_exp(evidence)
-        own = concentration[jnp.arange(len(latent)), batch["target"]]
-        entropy = dirichlet.differential_entropy(concentration)
-        return digamma(concentration.sum(axis=-1)) - digamma(own) - _ENTROPY_WEIGHT * entropy
-
-    return with_modes("postnet", losses)
+    return with_modes("postnet", _losses, counts, predict)
 
 
-def train(job: Job) -> Encoder:
-    classes, schedule = job.network.outputs, job.recipe.schedule
+def _losses(
+    counts: jax.Array,
+    predict: Predict,
+    key: jax.Array,
+    weights: Params,
+    batch: Batch,
+    *,
+    training: bool,
+) -> jax.Array:
+    latent = predict(key, weights, batch["input"], training)
+    state = PostnetState(
+        None, weights[LEARNED], counts, latent.mean(axis=0), latent.var(axis=0), _EPSILON
+    )
+    concentration = 1 + dirichlet.bounded_exp(log_evidence(state, latent))
+    own = concentration[jnp.arange(len(latent)), batch["target"]]
+    entropy = dirichlet.differential_entropy(concentration)
+    return digamma(concentration.sum(axis=-1)) - digamma(own) - _ENTROPY_WEIGHT * entropy
+
+
+def train(job: Job) -> TrainedNetwork:
+    classes = job.network.outputs
+    schedule = job.recipe.schedule
     schedule = schedule._replace(
         batch_size=max(schedule.batch_size, _LEAST_BATCH),
         micro_batch_size=max(schedule.micro_batch_size, _LEAST_BATCH),
@@ -63,24 +89,28 @@ def train(job: Job) -> Encoder:
     return job.train(partial(task, _counts(job.data["target"], classes)), learned)
 
 
-def fit(key: jax.Array, model: Model, reference: Reference) -> State:
+def fit(key: jax.Array, model: Model, reference: Reference) -> PostnetState:
     assert reference.learned is not None
     assert reference.labels is not None
-    state: State = {"keys": fix_keys(key, model, 1), "flows": reference.learned}
-    latent = reference_outputs(model, state, reference)[0].logits[:, 0]
+    keys = fix_keys(key, model, 1)
+    outputs, _ = reference_outputs(model, DrawKeys(keys), reference)
+    latent = outputs.logits[:, 0]
     counts = _counts(reference.labels, len(reference.learned["centre"]))
-    return state | {"counts": counts, "mean": latent.mean(axis=0), "variance": latent.var(axis=0)}
+    epsilon = np.float32(_EPSILON)
+    return PostnetState(
+        keys, reference.learned, counts, latent.mean(axis=0), latent.var(axis=0), epsilon
+    )
 
 
-def class_logits(state: State, draws: Output) -> np.ndarray:
+def class_logits(state: PostnetState, draws: Output) -> np.ndarray:
     return np.logaddexp(0, _evidence(state, draws))
 
 
-def score(state: State, draws: Output) -> np.ndarray:
+def score(state: PostnetState, draws: Output) -> np.ndarray:
     return map_tiles(free_energy, _evidence(state, draws))
 
 
-def _evidence(state: State, draws: Output) -> np.ndarray:
+def _evidence(state: PostnetState, draws: Output) -> np.ndarray:
     return map_tiles(partial(log_evidence, jax.device_put(state)), draws.logits)
 
 
@@ -89,4 +119,4 @@ def _counts(labels: np.ndarray, classes: int) -> np.ndarray:
     return np.bincount(labels, minlength=classes).clip(min=1).astype(np.float32)
 
 
-METHOD = Method(fit, score, train, class_logits, dirichlet=True)
+METHOD = Method(fit, score, train, class_logits, dirichlet=True, state_type=PostnetState)

@@ -4,17 +4,15 @@ The outputs are the logarithms of a Dirichlet's concentrations: sharp for ordina
 for auxiliary outliers. Those are made from the training data, so no test outlier is ever seen.
 """
 
+import math
+
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from bnnood.nn.encoder import Encoder
 from bnnood.nn.layers import Params
-from bnnood.nn.sampler import Output
-from bnnood.ood.method import Method, State
+from bnnood.nn.trained import TrainedNetwork
 from bnnood.ood.methods import confidence
 from bnnood.stats import dirichlet
-from bnnood.tiles import map_tiles
 from bnnood.training.job import Job
 from bnnood.training.objective import Batch, Objective, Predict, with_modes
 
@@ -34,30 +32,30 @@ def auxiliary_outliers(key: jax.Array, inputs: jax.Array, count: int) -> jax.Arr
 
 
 def task(predict: Predict) -> Objective:
-    def losses(key: jax.Array, weights: Params, batch: Batch, training: bool) -> jax.Array:
-        outlier_key, key = jax.random.split(key)
-        inputs, count = batch["input"], len(batch["input"])
-        both = jnp.concatenate([inputs, auxiliary_outliers(outlier_key, inputs, -(-count // 4))])
-        concentration = dirichlet.bounded_exp(predict(key, weights, both, training))
-        ordinary, outliers = concentration[:count], concentration[count:]
-        sharp = 1 + PRECISION * jax.nn.one_hot(batch["target"], ordinary.shape[-1])
-        flatness = dirichlet.kl(outliers, jnp.ones_like(outliers)).mean()
-        return (dirichlet.kl(ordinary, sharp) + _OUTLIER_WEIGHT * flatness) / PRECISION
-
-    return with_modes("prior-network", losses)
+    return with_modes("prior-network", _losses, predict)
 
 
-def train(job: Job) -> Encoder:
+def _losses(
+    predict: Predict, key: jax.Array, weights: Params, batch: Batch, *, training: bool
+) -> jax.Array:
+    outlier_key, key = jax.random.split(key)
+    count = len(batch["input"])
+    auxiliary = auxiliary_outliers(outlier_key, batch["input"], math.ceil(count / 4))
+    both = jnp.concatenate([batch["input"], auxiliary])
+    concentration = dirichlet.bounded_exp(predict(key, weights, both, training))
+    ordinary, outliers = jnp.split(concentration, [count])
+    sharp = 1 + PRECISION * jax.nn.one_hot(batch["target"], ordinary.shape[-1])
+    flatness = dirichlet.kl(outliers, jnp.ones_like(outliers)).mean()
+    return (dirichlet.kl(ordinary, sharp) + _OUTLIER_WEIGHT * flatness) / PRECISION
+
+
+def train(job: Job) -> TrainedNetwork:
     return job.plain().train(task)
-
-
-def score(state: State, draws: Output) -> np.ndarray:
-    return map_tiles(_differential_entropy, draws.logits[:, 0])
 
 
 @jax.jit
 def _differential_entropy(logits: jax.Array) -> jax.Array:
-    return dirichlet.differential_entropy(dirichlet.bounded_exp(logits))
+    return dirichlet.differential_entropy(dirichlet.bounded_exp(logits[:, 0]))
 
 
-METHOD = Method(confidence.fit, score, train, dirichlet=True)
+METHOD = confidence.method_for(_differential_entropy)._replace(train=train, dirichlet=True)

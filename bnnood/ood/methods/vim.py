@@ -1,37 +1,48 @@
 """Virtual-logit matching (arXiv 2203.10807): energy, plus what the main directions leave out."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from bnnood.nn.sampler import Model, Output
 from bnnood.ood.averaging import DRAWS, average, reference_outputs
-from bnnood.ood.method import Reference, State, fix_keys, require_logits
+from bnnood.ood.contract import DrawKeys, Method, Reference, fix_keys, logit_count
+from bnnood.runtime.tiles import map_tiles
 from bnnood.stats.precision import exact_matmul
 from bnnood.stats.uncertainty import free_energy
-from bnnood.tiles import map_tiles
 
 _NEGLIGIBLE = 1e-4
 """A direction with this share of the largest one's spread counts as unused."""
 
 
-def fit(key: jax.Array, model: Model, reference: Reference, draws: int = DRAWS) -> State:
-    state: State = {"keys": fix_keys(key, model, draws)}
-    require_logits(model, state, reference)
-    mean, _ = reference_outputs(model, state, reference)
-    vectors, logits = mean.embedding.astype(np.float64), mean.logits.mean(axis=1, dtype=np.float64)
+class VimState(NamedTuple):
+    keys: np.ndarray
+    origin: np.ndarray
+    """The embedding at which the head gives zero."""
+    residual: np.ndarray
+    """The minor directions as columns, scaled so that a length along them rivals a logit."""
+
+
+def fit(key: jax.Array, model: Model, reference: Reference, draws: int = DRAWS) -> VimState:
+    drawn = DrawKeys(fix_keys(key, model, draws))
+    logit_count(model, drawn, reference)  # It refuses a model without logits.
+    mean, _ = reference_outputs(model, drawn, reference)
+    vectors = mean.embedding.astype(np.float64)
+    logits = mean.logits.mean(axis=1, dtype=np.float64)
     origin = _origin(vectors, logits)
     moved = vectors - origin
     variances, axes = np.linalg.eigh(moved.T @ moved)
-    principal = np.sum(variances > _NEGLIGIBLE**2 * variances[-1]) // 2
-    residual = axes[:, : len(axes) - principal]
+    rank = np.sum(variances > _NEGLIGIBLE**2 * variances[-1])
+    residual = axes[:, : len(axes) - rank // 2]
     scale = abs(logits.max(axis=1).mean()) / np.linalg.norm(moved @ residual, axis=1).mean()
-    return state | {"origin": np.float32(origin), "residual": np.float32(scale * residual)}
+    return VimState(drawn.keys, origin.astype(np.float32), (scale * residual).astype(np.float32))
 
 
-def score(state: State, draws: Output) -> np.ndarray:
-    origin, residual = jax.device_put((state["origin"], state["residual"]))
-    return map_tiles(lambda tile: _score(origin, residual, *tile), average(draws)[:2])
+def score(state: VimState, draws: Output) -> np.ndarray:
+    placed = jax.device_put(state)
+    return map_tiles(lambda tile: _score(placed, tile), average(draws))
 
 
 def _origin(vectors: np.ndarray, logits: np.ndarray) -> np.ndarray:
@@ -42,7 +53,9 @@ def _origin(vectors: np.ndarray, logits: np.ndarray) -> np.ndarray:
 
 
 @jax.jit
-def _score(
-    origin: jax.Array, residual: jax.Array, vectors: jax.Array, logits: jax.Array
-) -> jax.Array:
-    return jnp.linalg.norm(exact_matmul(vectors - origin, residual), axis=-1) + free_energy(logits)
+def _score(state: VimState, mean: Output) -> jax.Array:
+    left_out = exact_matmul(mean.embedding - state.origin, state.residual)
+    return jnp.linalg.norm(left_out, axis=-1) + free_energy(mean.logits)
+
+
+METHOD = Method(fit, score, state_type=VimState)

@@ -1,0 +1,116 @@
+"""Annotations as tables: SzCORE and BIDS `events.tsv`, and TUH `.csv_bi`."""
+
+import math
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+from bnnood.data.table import read_rows
+from bnnood.eeg.electrodes import parse_label
+from bnnood.eeg.events import Annotations, Event
+from bnnood.eeg.io.recording import MAX_SECONDS
+from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.storage import PathLike, write_text
+
+_COLUMNS = "onset duration eventType confidence channels dateTime recordingDuration"
+_SYNONYMS = {"starttime": "onset"} | dict.fromkeys(("event", "trialtype", "label"), "eventtype")
+_SEIZURE = re.compile(r"sz([_-].*)?|seiz|seizure|[a-z]{2}sz")
+_BACKGROUND = ("bckg", "background")
+_UNKNOWN = ("", "n/a", "na", "nan")
+
+
+def read_event_table(path: Path) -> Annotations:
+    header: list[str] = []
+    events = []
+    durations = set()
+    ignored = set()
+    for row in read_rows(path):
+        place = f"Line {row.line} of {path}"
+        if row.cells[0].startswith("# " if header else "#"):  # `#REF!` is no comment.
+            if stated := re.match(r"# *duration *= *([\d.]+)", " ".join(row.cells).lower()):
+                durations.add(_seconds(stated[1], "duration", place))
+        elif not header:
+            header = _as_header(row.cells, place)
+        elif any(row.cells[len(header) :]):
+            raise BnnoodError(f"{place} has more cells than the header. Check its separators.")
+        else:
+            cells = dict(zip(header, row.cells + [""] * len(header), strict=False))
+            stated_duration = cells.get("recordingduration", "")
+            if stated_duration.lower() not in _UNKNOWN:
+                durations.add(_seconds(stated_duration, "recordingDuration", place))
+            event = _event(cells, place)
+            kind = cells["eventtype"].lower()
+            if kind in _UNKNOWN:
+                raise BnnoodError(f"{place} has no event type. Write sz or bckg.")
+            if _SEIZURE.fullmatch(kind):
+                events.append(event)
+            elif kind not in _BACKGROUND:
+                ignored.add(kind)
+    if not header:
+        raise BnnoodError(
+            f"{path} needs a header with onset, duration and eventType (SzCORE), or with "
+            "start_time, stop_time and label (TUH)."
+        )
+    if len(durations) > 1:
+        raise BnnoodError(f"{path} gives several recording durations. Keep one recording a file.")
+    if ignored:
+        warn(f"{path} has event types that are not read as seizures: {', '.join(sorted(ignored))}.")
+    return Annotations(sorted(events), str(path), durations.pop() if durations else None)
+
+
+def write_event_table(
+    path: PathLike, events: Sequence[Event], duration: float, start: datetime | None
+) -> None:
+    """SzCORE's TSV, in which a recording without seizures has one row of background."""
+    lines = [_COLUMNS.split()]
+    for onset, offset, channels, confidence in events or [Event(0, duration)]:
+        lines.append(
+            [
+                f"{onset:.2f}",
+                f"{offset - onset:.2f}",
+                "sz" if events else "bckg",
+                "n/a" if confidence is None else f"{confidence:.2f}",
+                ",".join(channels) or "n/a",
+                "n/a" if start is None else f"{start:%Y-%m-%d %H:%M:%S}",
+                f"{math.floor(duration * 100 + 1e-6) / 100:.2f}",
+            ]
+        )
+    write_text(path, "".join("\t".join(line) + "\n" for line in lines))
+
+
+def _as_header(cells: list[str], place: str) -> list[str]:
+    """Empty for a title row."""
+    names = [re.sub(r"[^a-z]", "", cell.lower()) for cell in cells]
+    names = [name if _SYNONYMS.get(name) in names else _SYNONYMS.get(name, name) for name in names]
+    if not ({"onset", "eventtype"} <= set(names) and {"duration", "stoptime"} & set(names)):
+        return []
+    for name in ("onset", "duration", "stoptime", "eventtype"):
+        if names.count(name) > 1:
+            raise BnnoodError(f"{place} has two columns for {name}. Keep one.")
+    return names
+
+
+def _event(cells: dict[str, str], place: str) -> Event:
+    onset = _seconds(cells["onset"], "onset", place)
+    is_seizure = _SEIZURE.fullmatch(cells["eventtype"].lower())
+    if "duration" not in cells:
+        offset = _seconds(cells["stoptime"], "stop_time", place)
+    else:
+        offset = onset + (_seconds(cells["duration"], "duration", place) if is_seizure else 0)
+    if is_seizure and offset <= onset:
+        raise BnnoodError(f"{place} has a seizure that does not end after its start. Correct it.")
+    named = map(parse_label, re.split("[,;]", cells.get("channels", "")))
+    return Event(onset, offset, tuple(dict.fromkeys(name[0] for name in named if name)))
+
+
+def _seconds(text: str, column: str, place: str) -> float:
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise BnnoodError(f"{place} has the {column} {text}, which is ambiguous. Drop the comma.")
+    try:
+        value = float(text.replace(",", "."))
+    except ValueError:
+        value = math.nan
+    if not 0 <= value <= MAX_SECONDS:
+        raise BnnoodError(f"{place} has the {column} {text!r}. Give seconds, such as 12.5.")
+    return value

@@ -1,0 +1,1 @@
+"""The page and the figures that show a recording's detections."""

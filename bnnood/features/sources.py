@@ -1,0 +1,19 @@
+"""The table of sources."""
+
+from bnnood.data.inputs import Inputs
+from bnnood.features.network import NetworkSource
+from bnnood.features.own_model import OwnModelSource
+from bnnood.features.pretrained import PretrainedSource
+from bnnood.features.source import Request, Source
+
+SOURCES: dict[str, type[Source]] = {
+    OwnModelSource.kind: OwnModelSource,
+    PretrainedSource.kind: PretrainedSource,
+    NetworkSource.kind: NetworkSource,
+}
+"""They are asked in this order. The last takes whatever is left, or says what is wrong with it."""
+
+
+def choose_source(inputs: Inputs, request: Request) -> Source:
+    offers = (kind.choose(inputs, request) for kind in SOURCES.values())
+    return next(source for source in offers if source is not None)

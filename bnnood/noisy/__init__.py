@@ -1,0 +1,1 @@
+"""Training on noisy labels: BUNDL and its rivals."""

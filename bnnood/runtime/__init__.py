@@ -1,0 +1,1 @@
+"""What every other folder needs: devices, tiles, process settings, storage, checks and errors."""

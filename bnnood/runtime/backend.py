@@ -1,0 +1,73 @@
+"""The one place that knows how a CPU and an accelerator want their work arranged.
+
+XLA's CPU convolution is slow, above all inside a loop, and large temporaries miss the cache. So a
+CPU gets matrix products over patches, a few inputs at a time. An accelerator gets `lax.conv` and
+everything at once. Both give the same numbers, up to rounding.
+"""
+
+import contextlib
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from threadpoolctl import ThreadpoolController
+
+from bnnood.runtime.tiles import power_of_two_below
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def materialise(x: jax.Array) -> jax.Array:
+    """Compute `x` once. XLA's CPU fusion would redo it in every slice or transposed copy of it."""
+    if not on_cpu():
+        return x
+    # Fusion ignores a plain barrier, but cannot see into a branch.
+    return jax.lax.cond(jax.lax.optimization_barrier(True), lambda x: x, jnp.zeros_like, x)
+
+
+def sum_over_first_axis(function: Callable[..., Any], *arguments: Any) -> Any:
+    """The sum of `function` over slices of its arguments: in turn on a CPU, else all at once."""
+    if not on_cpu():
+        return jax.tree.map(lambda leaf: leaf.sum(axis=0), jax.vmap(function)(*arguments))
+
+    def add(total: Any, piece: Any) -> tuple[Any, None]:
+        return jax.tree.map(jnp.add, total, function(*piece)), None
+
+    first_piece = jax.tree.map(lambda leaf: leaf[0], arguments)
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, *first_piece))
+    total, _ = jax.lax.scan(add, zeros, arguments)
+    return total
+
+
+def tile_size(input_size: int) -> int:
+    """How many inputs of this many numbers the sampler evaluates together."""
+    most_numbers = 2**16 if on_cpu() else 2**20
+    most_inputs = 256 if on_cpu() else 1024
+    return min(most_inputs, power_of_two_below(most_numbers // input_size))
+
+
+def draws_per_tile() -> int:
+    """The most draws that the sampler evaluates together."""
+    return 4 if on_cpu() else 10
+
+
+def matrices_per_tile(width: int) -> int:
+    """How many covariance matrices of this width are factorised together."""
+    return tile_size(width**2)
+
+
+def lapack_per_device() -> contextlib.AbstractContextManager:
+    """With a CPU device on each core, LAPACK's own threads would only fight them."""
+    threads = 1 if jax.local_device_count() > 1 else None
+    return _thread_pools().limit(limits=threads, user_api="blas")
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import_module("scipy.linalg")  # JAX uses SciPy's LAPACK, which must be loaded to be found.
+    return ThreadpoolController()

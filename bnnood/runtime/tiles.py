@@ -1,0 +1,42 @@
+"""Work in pieces of one fixed shape.
+
+Nothing recompiles for a last short piece, and a row meets the same arithmetic in any batch.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from operator import itemgetter
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def row_count(arrays: Any) -> int:
+    """Of a pytree of arrays that share their first axis."""
+    return len(jax.tree.leaves(arrays)[0])
+
+
+def join_rows(parts: Iterable[Any]) -> Any:
+    """Pytrees of one structure, joined along their first axis as NumPy arrays."""
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+
+
+def power_of_two_below(number: int) -> int:
+    """The largest power of two that is at most `number`, and at least 1."""
+    return 2 ** (max(1, number).bit_length() - 1)
+
+
+def padded_tiles(arrays: Any, size: int) -> Iterator[Any]:
+    """Slices of `size` rows from a pytree of arrays. The last is filled up with its final row."""
+    count = row_count(arrays)
+    for start in range(0, count, size):
+        rows: Any = slice(start, start + size)
+        if rows.stop > count:
+            rows = np.minimum(np.arange(start, rows.stop), count - 1)
+        yield jax.tree.map(itemgetter(rows), arrays)
+
+
+def map_tiles(function: Callable[[Any], Any], arrays: Any, size: int = 256) -> Any:
+    """Apply a row-wise function to `padded_tiles`, and join the results as NumPy arrays."""
+    padded = join_rows([function(tile) for tile in padded_tiles(arrays, size)])
+    return jax.tree.map(lambda leaf: leaf[: row_count(arrays)], padded)

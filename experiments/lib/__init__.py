@@ -1,0 +1,1 @@
+"""What the studies share: data sets, presets, measures, tables and publishing."""

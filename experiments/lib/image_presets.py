@@ -1,0 +1,57 @@
+"""The networks, training and draws of the image experiments."""
+
+from typing import Any, NamedTuple
+
+from bnnood.training.augment import Augmentation
+from bnnood.training.recipe import Recipe
+from bnnood.training.schedule import Schedule
+from experiments.lib import image_tasks as tasks
+from experiments.lib.image_tasks import Task
+
+
+class Preset(NamedTuple):
+    task: Task
+    network: dict[str, Any]
+    recipe: Recipe
+    options: dict[str, dict[str, Any]]
+    """For the methods that do not run with their defaults."""
+    test_images: int | None
+    """The most to score from each set."""
+    methods: tuple[str, ...] = ("default", "arht-paper", "entropy", "max-probability")
+
+
+def laptop(task: Task, network: dict[str, Any], epochs: int, micro_batch_size: int) -> Preset:
+    schedule = Schedule(epochs, 128, micro_batch_size, learning_rate=3e-3)
+    augmentation = Augmentation(shift=1 / 32, flip=task.ordinary == "cifar10")
+    on_logits = ("entropy", "max-probability", "mutual-information", "energy")
+    options = {"arht-paper": {"s": 1, "n2": 8}} | {method: {"draws": 4} for method in on_logits}
+    return Preset(task, network, Recipe(schedule, augmentation, whiten=True), options, 1000)
+
+
+def paper(task: Task) -> Preset:
+    schedule = Schedule(epochs=100, learning_rate=5e-5, one_cycle=False, weight_decay=1e-5)
+    recipe = Recipe(schedule, Augmentation(shift=4 / 32, jitter=0.2), beta=0.1)
+    return Preset(task, {"name": "lenet", "dropout": 0.2, "rho0": -3.0}, recipe, {}, None)
+
+
+_LENET, _SMALL_CNN = {"name": "lenet"}, {"name": "cnn", "channels": [16, 32, 64]}
+LAPTOP = {
+    preset.task: preset
+    for preset in (
+        laptop(tasks.MNIST, _LENET, 6, 32),
+        laptop(tasks.MNIST_CLASSES, _LENET, 6, 32),
+        laptop(tasks.FASHION_CLASSES, _LENET, 6, 32),
+        laptop(tasks.OMNIGLOT, _LENET, 10, 32),
+        laptop(tasks.CIFAR10, _SMALL_CNN, 3, 8),
+        laptop(tasks.CIFAR10_CLASSES, _SMALL_CNN, 3, 8),
+    )
+}
+"""Short enough to train the eleven networks of a full comparison."""
+
+
+def presets_for(*chosen: Task) -> dict[str, tuple[Preset, ...]]:
+    return {"laptop": tuple(LAPTOP[task] for task in chosen), "paper": tuple(map(paper, chosen))}
+
+
+def with_methods(presets: tuple[Preset, ...], methods: tuple[str, ...]) -> tuple[Preset, ...]:
+    return tuple(preset._replace(methods=methods) for preset in presets)

@@ -1,0 +1,80 @@
+"""The Siena Scalp EEG Database (Detti, 2020) as pairs: a minute of background, and a seizure."""
+
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnood import BnnoodError, BnnoodWarning
+from bnnood.data.npz import read_npz
+from bnnood.eeg.electrodes import ELECTRODES
+from bnnood.eeg.io.corpus import find_files, patient_of, read_corpus
+from bnnood.eeg.io.recording import Recording, from_array
+from bnnood.eeg.signal import Signal, SignalSettings
+from experiments.lib.named_data import data_folder
+
+SETTINGS = SignalSettings(tuple(name for name in ELECTRODES if name not in ("O1", "O2")))
+_BACKGROUND_SECONDS = 60
+
+
+class Pair(NamedTuple):
+    patient: str
+    background: np.ndarray
+    seizure: np.ndarray
+
+
+def load_pairs(data_dir: Path | None) -> list[Pair]:
+    """Each part is filtered alone, and all of a patient's share one scale that no label informs."""
+    folder = data_folder(data_dir) / "siena"
+    if any(folder.glob("PN*.npz")):
+        parts = _from_clips(folder)
+    elif folder.is_dir() and find_files(folder):
+        parts = _from_recordings(folder)
+    else:
+        raise BnnoodError(
+            f"There are no Siena data in {folder}. Put there the folders PN00 to PN17 from "
+            "https://physionet.org/content/siena-scalp-eeg/1.0.0/, or name another place with "
+            "--data-dir or BNNOOD_DATA_DIR."
+        )
+    pairs = []
+    for patient, recordings in parts.items():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", BnnoodWarning)  # A few clips have a flat channel.
+            signals = [Signal(recording, SETTINGS) for recording in recordings]
+        scale = float(np.median([signal.scale for signal in signals]))
+        for signal in signals:
+            signal.scale = scale
+        pairs += [
+            Pair(patient, a[:], b[:]) for a, b in zip(signals[::2], signals[1::2], strict=True)
+        ]
+    return pairs
+
+
+def _from_clips(folder: Path) -> dict[str, list[Recording]]:
+    """`PNxx.npz` holds `channels`, `fs`, `<clip>_background` and `<clip>_ictal`."""
+    parts = {}
+    for path in sorted(folder.glob("PN*.npz")):
+        arrays = read_npz(path)
+        names = sorted(name for name in arrays if name.endswith(("_background", "_ictal")))
+        layout = (arrays["channels"].tolist(), int(arrays["fs"]))
+        parts[path.stem] = [from_array(name, arrays[name].astype(float), *layout) for name in names]
+    return parts
+
+
+def _from_recordings(folder: Path) -> dict[str, list[Recording]]:
+    parts: dict[str, list[Recording]] = {}
+    for name, recording, events in read_corpus(folder, skip_unreadable=True):
+        for event in (event for event in events if event.onset >= 2 * _BACKGROUND_SECONDS):
+            parts.setdefault(patient_of(name) or name, []).extend(
+                _excerpt(recording, *span)
+                for span in ((0, _BACKGROUND_SECONDS), (int(event.onset), int(event.offset)))
+            )
+    return parts
+
+
+def _excerpt(recording: Recording, start: int, stop: int) -> Recording:
+    return recording._replace(
+        duration=stop - start,
+        read=lambda signals, first, last: recording.read(signals, start + first, start + last),
+    )

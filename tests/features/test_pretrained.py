@@ -1,0 +1,73 @@
+import shutil
+from pathlib import Path
+
+import huggingface_hub
+import numpy as np
+import pytest
+import safetensors.numpy
+from synthetic import stripes
+
+import bnnood
+from bnnood import BnnoodError
+from bnnood.data.pixels import conform
+from bnnood.features.dinov2_weights import HUB_NAME, load_dinov2
+from bnnood.features.pretrained import embed
+
+TINY = Path(__file__).parents[1] / "fixtures" / "tiny_dinov2"
+
+
+def test_features_match_transformers():
+    images = np.random.RandomState(0).randint(0, 256, (3, 224, 224, 3))
+    features = embed(load_dinov2(str(TINY), None)[1], images)
+    np.testing.assert_allclose(features, np.load(TINY / "expected.npy"), atol=2e-5)
+
+
+def test_fitting_on_images_is_fitting_on_their_features(quiet_fit):
+    images, labels = stripes(60, seed=0)
+    features = embed(load_dinov2(str(TINY), None)[1], conform(images, (224, 224, 3)))
+    direct = bnnood.fit(images, labels, encoder=TINY, epochs=2).score(images[:5])
+    staged = quiet_fit(features, labels, epochs=2).score(features[:5])
+    np.testing.assert_allclose(direct.score, staged.score, rtol=1e-5)
+    np.testing.assert_array_equal(direct.prediction, staged.prediction)
+
+
+def test_large_images_default_to_the_hub_encoder_which_is_named_not_copied(tmp_path, monkeypatch):
+    requested = set()
+
+    def download(repository, name, revision):
+        requested.add(repository)
+        return TINY / name
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    images, _ = stripes(30, seed=0, side=70)
+    detector = bnnood.fit(images)
+    detector.save(tmp_path / "guard")
+    assert (detector.encoder, requested) == ("dinov2", {HUB_NAME})
+    assert (tmp_path / "guard").stat().st_size < (TINY / "model.safetensors").stat().st_size / 2
+    other_size = images[:2, :20, :30, 0]
+    loaded = bnnood.load(tmp_path / "guard").score(other_size)
+    np.testing.assert_array_equal(loaded.score, detector.score(other_size).score)
+
+
+def test_a_moved_or_changed_encoder_is_noticed(tmp_path):
+    shutil.copytree(TINY, tmp_path / "encoder")
+    images, _ = stripes(30, seed=0)
+    bnnood.fit(images, encoder=tmp_path / "encoder").save(tmp_path / "guard")
+    moved = (tmp_path / "encoder").rename(tmp_path / "moved")
+    with pytest.raises(BnnoodError, match=r"no config\.json"):
+        bnnood.load(tmp_path / "guard")
+    assert bnnood.load(tmp_path / "guard", encoder=moved).encoder == "dinov2"
+    tensors = safetensors.numpy.load_file(moved / "model.safetensors")
+    tensors["layernorm.bias"] = tensors["layernorm.bias"] + 1
+    safetensors.numpy.save_file(tensors, moved / "model.safetensors")
+    with pytest.raises(BnnoodError, match="checksum differs"):
+        bnnood.load(tmp_path / "guard", encoder=moved)
+
+
+def test_a_failed_download_offers_a_way_on(monkeypatch):
+    def download(*args, **kwargs):
+        raise ConnectionError
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    with pytest.raises(BnnoodError, match="`cnn`, which needs no download"):
+        load_dinov2()

@@ -1,0 +1,62 @@
+import csv
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from synthetic import blobs, static, stripes, write_images
+
+import bnnood
+from bnnood.ood.report.scores_csv import write_scores
+from bnnood.ood.report.summary import summarise
+from bnnood.stats.flags import Rule
+
+FDR = Rule("fdr", 0.1, "bh")
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text, self.sources = [], "", []
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_file_names_stay_text_and_the_page_is_self_contained(image_detector, tmp_path):
+    names = ["<b>x.png", "=1+1.png", 'a,"b".png']
+    result = image_detector.score(write_images(tmp_path / "new", static(3, seed=0), names))
+    bnnood.write_report(result, tmp_path / "report.html", fdr=0.05)
+    page = Page(tmp_path / "report.html")
+    assert all(name in page.text for name in [*names, "3 of 3 inputs flagged", "at most 5%"])
+    assert not {"b", "script", "link"} & set(page.tags)
+    assert [source[:15] for source in page.sources] == ["data:image/png;"] * 4
+
+    write_scores(tmp_path / "scores.csv", result, result.flag(fdr=0.05))
+    rows = list(csv.DictReader((tmp_path / "scores.csv").read_text().splitlines()))
+    assert [row["id"] for row in rows] == ["<b>x.png", "'=1+1.png", 'a,"b".png']
+    assert [float(row["score"]) for row in rows] == result.score.tolist()
+
+
+def test_arrays_get_thumbnails_and_embeddings_a_table(image_detector, embedding_detector, tmp_path):
+    images = image_detector.score(stripes(60, seed=3)[0] / 255)
+    bnnood.write_report(images, tmp_path / "images.html", alpha=0.1)
+    assert len(Page(tmp_path / "images.html").sources) == 1 + 48
+    bnnood.write_report(embedding_detector.score(np.zeros(8)), tmp_path / "rows.html", fwer=0.001)
+    page = Page(tmp_path / "rows.html")
+    assert page.tags.count("tr") == 2
+    assert "needs 999 calibration inputs" in page.text
+
+
+@pytest.mark.parametrize(
+    ("noise", "verdict"), [(1, "No sign"), (1.25, "more unusual"), (0.7, "more familiar")]
+)
+def test_a_shift_of_the_whole_batch_is_reported(embedding_detector, noise, verdict):
+    rows, labels = blobs(300, seed=4)
+    centres = 5 * np.eye(3, 8)[labels]
+    result = embedding_detector.score(centres + noise * (rows - centres))
+    assert verdict in summarise(result, FDR).shift

@@ -1,0 +1,61 @@
+"""A folder imports only from those above it, even inside a function or for a type."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import bnnood
+
+PACKAGE = Path(bnnood.__file__).parent
+ORDER = ["runtime", "stats", "nn", "training", "data", "features", "report", "noisy", "ood"]
+ORDER += ["eeg", "cli"]
+
+
+def imported_modules(source, package):
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            start = package[: len(package) + 1 - node.level] if node.level else []
+            module = start + (node.module.split(".") if node.module else [])
+            yield from ([*module, alias.name] for alias in node.names)
+
+
+def forbidden_imports(source, package):
+    """The package's own exports reach every folder, so only the command line may use them."""
+    folder = package[1]
+    allowed = ORDER[: ORDER.index(folder) + 1]
+    found = []
+    for top, *rest in imported_modules(source, package):
+        is_above = bool(rest) and rest[0] in allowed
+        if top == "experiments" or (top == "bnnood" and not is_above and folder != "cli"):
+            found.append(".".join([top, *rest]))
+    return found
+
+
+def test_every_folder_has_its_place():
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(ORDER)
+    assert {path.name for path in PACKAGE.glob("*.py")} == {"__init__.py", "__main__.py"}
+
+
+@pytest.mark.parametrize("folder", ORDER)
+def test_no_folder_imports_from_below(folder):
+    for path in (PACKAGE / folder).rglob("*.py"):
+        package = list(path.parent.relative_to(PACKAGE.parent).parts)
+        assert forbidden_imports(path.read_text(encoding="utf-8"), package) == [], path
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import bnnood.ood.detector",
+        "def late():\n    from bnnood.ood import detector",
+        "from bnnood import fit",
+        "from ..ood import detector",
+        "import bnnood",
+        "from experiments.lib import common",
+    ],
+)
+def test_each_way_of_importing_from_below_is_seen(source):
+    assert forbidden_imports(source, ["bnnood", "report"])
