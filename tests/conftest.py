@@ -18,6 +18,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # Compare at full precision on a GPU too.
+# The tests spend most of their time compiling, and these halve it. `.ci/try-installed` goes without.
+QUICK_COMPILING = "--xla_backend_optimization_level=1"
+if jax.__version__.startswith("0.10."):  # XLA aborts on a flag that it has dropped.
+    QUICK_COMPILING += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", QUICK_COMPILING)
 
 
 @pytest.fixture(scope="session", autouse=True)

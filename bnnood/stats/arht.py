@@ -42,8 +42,10 @@ class Traces(NamedTuple):
     """Of `1 / (e + l)`."""
     kept: jax.Array
     """Of `e / (e + l)`."""
-    kept_squared: jax.Array
-    """Of the square of that."""
+    slack: jax.Array
+    """`1 - gamma kept`."""
+    spread: jax.Array
+    """The mean of `(e / (e + l))^2`, less `gamma kept^2`."""
 
 
 class Comparison(NamedTuple):
@@ -128,24 +130,43 @@ def arht(comparison: Comparison, ridges: Array, prior: Array) -> Arht:
 @jax.jit
 def choose_ridge(eigenvalues: Array, aspect: Array, ridges: Array, prior: Array) -> Null:
     """The ridge with the most local power under `prior`, three weights for I, S and S squared."""
-    shifted = eigenvalues[None, :] + ridges[:, None]
-    kept = eigenvalues[None, :] / shifted
-    traces = Traces(
-        variance=jnp.mean(eigenvalues),
+    _, null = best_null(_traces(eigenvalues, aspect, ridges), aspect, ridges, prior)
+    return null
+
+
+def _traces(eigenvalues: Array, aspect: Array, ridges: Array) -> Traces:
+    """From ascending eigenvalues.
+
+    With more columns than rows, `slack` and `spread` as defined would cancel to rounding error. So
+    each is a sum of positive terms, one for each of the n degrees of freedom: the n largest
+    eigenvalues, and zeros if there are fewer.
+    """
+    dimension = len(eigenvalues)
+    freedom = dimension / aspect
+    is_counted = jnp.arange(dimension, 0, -1) < freedom + 0.5  # The others are rounding error.
+    zeros = jnp.maximum(freedom - dimension, 0)
+    counted = jnp.where(is_counted, eigenvalues, 0)[None, :]
+    shifted = counted + ridges[:, None]
+    kept = counted / shifted
+    lost = ridges[:, None] / shifted
+    mean_kept = jnp.sum(kept, axis=-1, keepdims=True) / freedom
+    mean_lost = (jnp.sum(jnp.where(is_counted, lost, 0), axis=-1, keepdims=True) + zeros) / freedom
+    # These two are equal. The one between the smaller numbers is the more accurate.
+    deviation = jnp.where(mean_kept < 0.5, kept - mean_kept, mean_lost - lost)
+    squares = jnp.sum(jnp.where(is_counted, deviation**2, 0), axis=-1)
+    return Traces(
+        variance=jnp.mean(counted),
         inverse=jnp.mean(1 / shifted, axis=-1),
         kept=jnp.mean(kept, axis=-1),
-        kept_squared=jnp.mean(kept**2, axis=-1),
+        slack=mean_lost[:, 0],
+        spread=(squares + zeros * mean_kept[:, 0] ** 2) / dimension,
     )
-    _, null = best_null(traces, aspect, ridges, prior)
-    return null
 
 
 def best_null(traces: Traces, aspect: Array, ridges: Array, prior: Array) -> tuple[jax.Array, Null]:
     """`choose_ridge` without the eigenvalues. It also gives the ridge's index."""
-    slack = 1 - aspect * traces.kept
-    theta1 = traces.kept / slack
-    # The published theta2, rearranged so that it does not cancel when the ridge is large.
-    theta2 = (traces.kept_squared - aspect * traces.kept**2) / slack**4
+    theta1 = traces.kept / traces.slack
+    theta2 = traces.spread / traces.slack**4
     gain = (
         prior[0] * traces.inverse
         + prior[1] * theta1

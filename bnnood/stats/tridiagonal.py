@@ -46,13 +46,14 @@ def tridiagonal_statistic(first: Moments, second: Moments, ridges: jax.Array) ->
     width = len(first.mean)
     total = first.size + second.size
     kept = eliminated.kept / width
+    aspect = jnp.asarray(width / (total - 2))
     traces = Traces(
         variance=jnp.mean(matrix.diagonal),
         inverse=(1 - kept) / ridges,
         kept=kept,
-        kept_squared=eliminated.kept_squared / width,
+        slack=1 - aspect * kept,
+        spread=eliminated.kept_squared / width - aspect * kept**2,
     )
-    aspect = jnp.asarray(width / (total - 2))
     best, null = best_null(traces, aspect, ridges, jnp.ones(3))
     quadratic_form = matrix.shift_length**2 / (null.ridge * eliminated.pivot[best])
     hotelling = first.size * second.size / total * quadratic_form

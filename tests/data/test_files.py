@@ -10,8 +10,9 @@ from synthetic import blobs, stripes, write_images
 
 from bnnood import BnnoodError, BnnoodWarning
 from bnnood.data import conversion
+from bnnood.data.groups import groups_of
 from bnnood.data.inputs import open_inputs
-from bnnood.data.labels import groups_of, labels_of
+from bnnood.data.labels import labels_of
 
 IMAGES, _ = stripes(6, seed=5)
 PICTURE = Image.fromarray(IMAGES[0])

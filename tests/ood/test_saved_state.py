@@ -27,6 +27,7 @@ def test_fitting_ignores_the_global_generator_and_precision(embedding_detector):
     np.testing.assert_array_equal(again.calibration_scores, embedding_detector.calibration_scores)
 
 
+@pytest.mark.filterwarnings("ignore:Explicitly requested dtype")
 def test_a_model_made_in_double_precision_is_still_guarded():
     with jax.enable_x64(True):
         module = nn.Sequential([nn.Dense(6, param_dtype=float), nn.Dropout(0.1), nn.Dense(3)])
