@@ -6,13 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from bnnood.nn.networks import LeNet
-from bnnood.nn.sampler import sample_chunks
-from bnnood.ood.contract import keys_of
-from bnnood.ood.methods.default import weighted_surprises
 from bnnood.stats.metrics import auroc
 from experiments.lib import common, image_presets, image_tasks
 from experiments.lib.bench import Bench
@@ -97,12 +93,7 @@ def _scores(bench: Bench, method: str, **options: Any) -> list[np.ndarray]:
 
 def _views(bench: Bench) -> Iterator[tuple[str, list[np.ndarray]]]:
     detector = bench.fit("default")
-    state = detector.state
-    sets = []
-    for images in bench.data.tests.values():
-        chunks = sample_chunks(detector.source.model, keys_of(state), images)
-        parts = [weighted_surprises(state, draws) for draws in chunks]
-        sets.append(jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts))
+    sets = [detector.score(images).reasons for images in bench.data.tests.values()]
     totals = [np.sum(list(parts.values()), axis=0) for parts in sets]
     yield "all", totals
     for view in sets[0]:

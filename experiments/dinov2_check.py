@@ -7,7 +7,7 @@ import numpy as np
 from bnnood import BnnoodError
 from bnnood.data.pixels import conform
 from bnnood.features.dinov2_weights import HUB_NAME, HUB_REVISION, load_dinov2
-from bnnood.features.pretrained import embed
+from bnnood.features.pretrained import encode_images, frozen_model
 from bnnood.nn.dinov2 import SIDE
 from experiments.lib import common
 from experiments.lib.tables import Row
@@ -27,9 +27,11 @@ def run(count: int, data_dir: Path | None, out: Path, seed: int) -> None:
     pixels = (images / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     with torch.no_grad():
         expected = reference(torch.tensor(pixels).float().permute(0, 3, 1, 2)).pooler_output.numpy()
+    weights = load_dinov2()
+    ours = encode_images(frozen_model(weights.module, weights.params), images).inputs
     row = {
         "version": transformers.__version__,
-        "difference": float(np.abs(embed(load_dinov2()[1], images) - expected).max()),
+        "difference": float(np.abs(ours - expected).max()),
         "size": float(np.abs(expected).max()),
     }
     common.write_results(out, table([row]), [row], count, seed, {"test": test.source})

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from bnnood import Result
 from bnnood.data.conversion import Conversion
-from bnnood.data.inputs import open_inputs
 from bnnood.features.network import NetworkSource
 from bnnood.nn.networks import MLP
 from bnnood.nn.sampler import Model, Output, sample_chunks
@@ -24,7 +22,7 @@ from bnnood.training.job import Job
 from bnnood.training.recipe import Recipe
 from bnnood.training.schedule import Schedule
 from experiments.lib import common
-from experiments.lib.detection_measures import detection_rows
+from experiments.lib.detection_measures import Ranked, detection_rows
 from experiments.lib.detection_tables import overview
 from experiments.lib.tables import Row, markdown_table, over_seeds
 
@@ -131,10 +129,10 @@ def _predict(model: Model, keys: jax.Array, inputs: np.ndarray) -> tuple[np.ndar
     return outputs[..., 0].mean(axis=1), outputs[..., 0].var(axis=1) + noise
 
 
-def _result(method: str, predict: Any, inputs: np.ndarray, calibration: np.ndarray) -> Result:
-    scores, ordinary, opened = predict(inputs)[1], predict(calibration)[1], open_inputs(inputs)
-    p_values, no_classes = conformal_p_values(scores, ordinary), np.full(len(inputs), None)
-    return Result(scores, p_values, no_classes, opened.ids, method, ordinary, opened)
+def _result(method: str, predict: Any, inputs: np.ndarray, calibration: np.ndarray) -> Ranked:
+    scores = predict(inputs)[1]
+    ordinary = predict(calibration)[1]
+    return Ranked(method, scores, conformal_p_values(scores, ordinary), ordinary)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ import numpy as np
 import bnnood
 from bnnood import BnnoodError, Detector
 from bnnood.data.splits import Splits
-from bnnood.features.dinov2_weights import load_dinov2
 from bnnood.training.augment import Augmentation
 from bnnood.training.recipe import Recipe
 from bnnood.training.schedule import Schedule
@@ -51,7 +50,6 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
     photographs, rows = load_named("drd", "train", data_dir), []
     if not {"eye", "patient"} <= photographs.columns.keys():
         raise BnnoodError("drd_train.npz must also hold the arrays `eye` and `patient`.")
-    origin, backbone = load_dinov2()
     for split in range(preset.splits):
         print(f"split {split + 1} of {preset.splits}", file=sys.stderr)
         *healthy, diseased = split_by_patient(photographs, preset, [seed, split])
@@ -63,17 +61,18 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
         for method in preset.trained.methods:
             rows += _rows("trained here", split, bench.fit(method), data.tests, data)
 
-        # A small set is encoded once for all splits; of a large one, only what this split uses.
-        used = np.concatenate([*healthy, diseased])
-        used = np.sort(used) if len(eyes.images) > 4 * len(used) else np.arange(len(eyes.images))
-        features = cached_features(origin, backbone, eyes.images[used], out / "features")
-        fitted, calibration, *tested = (
-            features[np.searchsorted(used, part)]
-            for part in (np.concatenate(healthy[:2]), *healthy[2:], diseased)
-        )
+        fitted = np.concatenate(healthy[:2])
         for method in _without_labels(preset.trained.methods):
-            detector = bnnood.fit(fitted, method=method, calibration=calibration, seed=seed)
-            scored = dict(zip(tests, tested, strict=True))
+            with cached_features(out):
+                detector = bnnood.fit(
+                    eyes.images[fitted],
+                    encoder="dinov2",
+                    method=method,
+                    calibration=eyes.images[healthy[2]],
+                    groups=eyes.columns["patient"][fitted],
+                    seed=seed,
+                )
+            scored = {name: eyes.images[part] for name, part in tests.items()}
             rows += _rows("DINOv2, pretrained", split, detector, scored, None)
     common.write_results(out, table(rows), rows, preset, seed, {"drd": photographs.source})
 

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 from hypothesis import settings
-from synthetic import blobs, stripes
+from synthetic import TINY, blobs, stripes
 
 import bnnood
 from bnnood.cli.main import main
@@ -18,7 +18,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # Compare at full precision on a GPU too.
-# The tests spend most of their time compiling, and these halve it. `.ci/try-installed` goes without.
+# The tests mostly wait for compiling, which these halve. `.ci/try-installed` goes without them.
 QUICK_COMPILING = "--xla_backend_optimization_level=1"
 if jax.__version__.startswith("0.10."):  # XLA aborts on a flag that it has dropped.
     QUICK_COMPILING += " --xla_cpu_use_fusion_emitters=false"
@@ -49,6 +49,12 @@ def image_detector():
 @pytest.fixture(scope="session")
 def embedding_detector():
     return bnnood.fit(*blobs(600, seed=0), calibration=blobs(400, seed=1)[0], epochs=5)
+
+
+@pytest.fixture
+def tiny_hub(monkeypatch):
+    """The hub serves a DINOv2 of width 8, with random weights."""
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, name, revision: TINY / name)
 
 
 @pytest.fixture

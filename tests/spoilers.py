@@ -5,13 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 import bnnood
+from bnnood.ood.calibration import Calibration
 from bnnood.ood.methods import METHODS
 
 
 def score_noise(monkeypatch):
     """`default` keeps its calibration, but knows nothing."""
     rng = np.random.default_rng(0)
-    noise = METHODS["default"]._replace(score=lambda state, draws: rng.random(len(draws.embedding)))
+    noise = METHODS["default"]._replace(
+        score=lambda state, draws: rng.random(len(draws.embedding)), explain=None
+    )
     monkeypatch.setitem(METHODS, "default", noise)
 
 
@@ -21,6 +24,6 @@ def miscalibrated(fit=bnnood.fit):
     def spoiled(*arguments, **options):
         detector = fit(*arguments, **options)
         scores = detector.calibration_scores
-        return replace(detector, calibration=np.minimum(scores, np.median(scores)))
+        return replace(detector, calibration=Calibration(np.minimum(scores, np.median(scores))))
 
     return spoiled

@@ -1,7 +1,12 @@
 """Small seeded data sets for the tests."""
 
+from pathlib import Path
+
 import numpy as np
 from PIL import Image
+
+TINY = Path(__file__).parent / "fixtures" / "tiny_dinov2"
+SPOT = np.s_[14:28, 70:84]
 
 
 def blobs(count, seed, width=8):
@@ -24,6 +29,15 @@ def stripes(count, seed, side=12):
 
 def static(count, seed, side=12):
     return np.random.default_rng(seed).integers(0, 256, (count, side, side, 3), np.uint8)
+
+
+def plates(count, seed, spotted=False):
+    """Plain parts of 84 x 112 pixels, under changing light. A defect is a small red `SPOT`."""
+    rng = np.random.default_rng(seed)
+    images = rng.uniform(100, 140, (count, 1, 1, 3)) + rng.normal(0, 2, (count, 84, 112, 3))
+    if spotted:
+        images[:, *SPOT] = (255, 0, 0)
+    return images.astype(np.uint8)
 
 
 def write_images(folder, images, names):

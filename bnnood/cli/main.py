@@ -25,7 +25,7 @@ app = typer.Typer(
 )
 app.add_typer(eeg.app, name="eeg")
 
-_DATA_FORMS = "a folder of images, one image, an .npz, an .npy or a CSV of embeddings."
+_DATA_FORMS = "a folder of images, one image, an .npz, an .npy or a CSV."
 DetectorFile = Annotated[Path, Argument(metavar="FILE", help="A detector saved by `bnnood fit`.")]
 EncoderFolder = Annotated[
     Path | None, Option("--encoder", help="The pretrained encoder's folder, if it has moved.")
@@ -69,7 +69,7 @@ def fit(
     encoder: Annotated[
         str | None,
         Option(
-            help="cnn, lenet, resnet18, dinov2 or a DINOv2 folder; for embeddings, linear or mlp. "
+            help="cnn, lenet, resnet18, dinov2 or a DINOv2 folder; for rows, linear or mlp. "
             "By default, dinov2 for images over 64 px and cnn for smaller ones."
         ),
     ] = None,
@@ -82,7 +82,7 @@ def fit(
         ),
     ] = "default",
     calibration: Annotated[
-        Path | None, Option(help="Held-out ordinary inputs. By default, a share of DATA.")
+        Path | None, Option(help="Held-out ordinary inputs. By default, DATA serves for both.")
     ] = None,
     groups: Annotated[
         str | None,
@@ -97,6 +97,9 @@ def fit(
         Path | None, Option(help="Save each epoch here, and resume from it after a kill.")
     ] = None,
     skip_unreadable: SkipUnreadable = False,
+    per_class: Annotated[
+        bool, Option("--per-class", help="Hold the error rate within each class, rare ones too.")
+    ] = False,
 ) -> None:
     """Learn what is ordinary, and save a detector."""
     prepare([out, checkpoint], [data, calibration, Path(groups) if groups else None])
@@ -111,6 +114,7 @@ def fit(
         seed=seed,
         checkpoint=checkpoint,
         skip_unreadable=skip_unreadable,
+        per_class=per_class,
     )
     _save(detector, out)
 
@@ -136,18 +140,19 @@ def score(
     rule = make_rule(0.05 if (fdr, fwer, alpha) == (None,) * 3 else fdr, fwer, alpha, procedure)
     prepare([out, report], [file, data])
     from bnnood.ood.report.scores_csv import write_scores
-    from bnnood.ood.report.summary import summarise
+    from bnnood.ood.report.summary import most_unusual, reason, summarise, verdict
 
     result = bnnood.load(file, encoder=encoder).score(data, skip_unreadable=skip_unreadable)
     summary = summarise(result, rule)
     write_scores(out, result, summary.flags)
     print(f"{summary.headline}.\n{summary.promise}")
-    for row in (-result.score).argsort(kind="stable")[:_LISTED]:
-        verdict = "flagged" if summary.flags[row] else "not flagged"
-        name = printable(result.id[row])
-        print(
-            f"  {verdict:12} p = {result.p_value[row]:<8.2g} score {result.score[row]:<9.4g} {name}"
-        )
+    if summary.suspects:
+        print(summary.suspects)
+    for row in most_unusual(result)[:_LISTED]:
+        figures = f"p = {result.p_value[row]:<8.2g} score {result.score[row]:<9.4g}"
+        print(f"  {verdict(result, summary.flags, row):12} {figures} {printable(result.id[row])}")
+        if summary.flags[row] or result.suspect[row]:
+            print(f"  {'':12} {printable(reason(result, summary.flags, row))}")
     print(summary.shift)
     for caution in summary.cautions:
         print(f"Warning: {caution}", file=sys.stderr)

@@ -1,11 +1,12 @@
 """The fixed conversion from a user's inputs to an encoder's, decided once and saved."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from bnnood.data import image_files, pixels
+from bnnood.data.cells import is_date, is_number, level_of
 from bnnood.data.inputs import Inputs, as_single
 from bnnood.runtime.checks import MAX_WIDTH, require_finite
 from bnnood.runtime.errors import BnnoodError
@@ -16,11 +17,13 @@ MIN_SIDE, MAX_SIDE = 8, 64
 _CHUNK_NUMBERS = 2**22
 _CHUNK_ROWS = 4096
 _SURVEYED_FILES = 500
+_FEW_LEVELS = 10
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 class Conversion(NamedTuple):
-    kind: Literal["image", "embedding", "array"]
-    """An "array" goes to the user's own model as it is."""
+    kind: Literal["image", "embedding", "table", "array"]
+    """A "table" may hold gaps and categories. An "array" goes to the user's own model as it is."""
     shape: tuple[int, ...]
     """Of one input, as the encoder takes it."""
     given_shape: tuple[int, ...] | None = None
@@ -31,6 +34,10 @@ class Conversion(NamedTuple):
     """What the user's own model is given."""
     columns: tuple[str, ...] | None = None
     """The fitted table's header, by which later tables are put in order."""
+    levels: tuple[Sequence[str] | None, ...] | None = None
+    """For each column of a table, its categories if it holds text."""
+    takes_gaps: bool = False
+    """Whether NaN in an array is a gap. In a CSV or a frame it always is."""
 
     def batched(self, inputs: Inputs) -> Inputs:
         """Add the batch axis to a lone input, and refuse inputs of the wrong kind or shape."""
@@ -56,7 +63,8 @@ class Conversion(NamedTuple):
         expected = self.given_shape or self.shape
         if shape[1:] == expected:
             return inputs
-        if self.kind == "embedding" and len(shape) <= 2:
+        if self.kind in ("embedding", "table") and len(shape) <= 2:
+            self._column_order(inputs)  # It names the columns that differ, if they have names.
             raise BnnoodError(
                 f"The detector was fitted on width {expected[0]}, but got width {shape[-1]} in "
                 f"{inputs.name}. Use the same model and layer as for fitting."
@@ -81,6 +89,9 @@ class Conversion(NamedTuple):
             images = (image_files.read_image(path, self.shape[0])[None] for path in paths)
             return np.concatenate([pixels.conform(image, self.shape) for image in images])
         rows = inputs.rows(start, stop)
+        if self.kind == "table":
+            return self._table_rows(rows, inputs, start)
+        _require_no_text(inputs, range(rows.shape[-1]))
         with np.errstate(over="ignore"):  # The next check names a row that overflows.
             rows = rows.astype(np.float32) if rows.dtype.kind == "f" else rows
         require_finite(rows, inputs.name, start)
@@ -98,6 +109,35 @@ class Conversion(NamedTuple):
             )
         return pixels.conform(scaled, self.shape)
 
+    def _table_rows(self, rows: np.ndarray, inputs: Inputs, start: int) -> np.ndarray:
+        """In float64, and with each category as its index among the fitted ones, or as -1."""
+        order = np.arange(self.shape[0])[self._column_order(inputs)]
+        values = rows[:, order].astype(np.float64)
+        may_have_gaps = self.takes_gaps or inputs.levels is not None
+        is_refused = np.abs(values) > _LARGEST if may_have_gaps else ~(np.abs(values) <= _LARGEST)
+        if is_refused.any():
+            require_finite(np.where(is_refused, np.nan, 0), inputs.name, start)
+        fitted_levels = self.levels or (None,) * len(order)
+        numeric = [given for given, own in zip(order, fitted_levels, strict=True) if own is None]
+        _require_no_text(inputs, numeric)
+        for place, own in enumerate(fitted_levels):
+            if own is not None:
+                given = (inputs.levels or {}).get(order[place])
+                values[:, place] = _recoded(values[:, place], given, own)
+        return values
+
+    def cell(self, inputs: Inputs, row: int, column: int) -> str | None:
+        """What the user's table holds in a fitted column, or None for a gap."""
+        given = np.arange(self.shape[0])[self._column_order(inputs)][column]
+        value = inputs.rows(row, row + 1)[0, given]
+        if np.isnan(value):
+            return None
+        levels = (inputs.levels or {}).get(given)
+        return level_of(value) if levels is None else levels[int(value)]
+
+    def column_name(self, column: int) -> str:
+        return self.columns[column] if self.columns else f"column {column}"
+
     def _is_single(self, inputs: Inputs) -> bool:
         assert inputs.array is not None
         shape = inputs.array.shape
@@ -110,7 +150,8 @@ class Conversion(NamedTuple):
         return len(shape) == 3 and shape[-1] in pixels.CHANNEL_COUNTS
 
     def _column_order(self, inputs: Inputs) -> slice | list[int]:
-        fitted, given = self.columns, inputs.columns
+        fitted = self.columns
+        given = inputs.columns
         if not fitted or not given or tuple(given) == fitted or not set(fitted) & set(given):
             return slice(None)
         if sorted(fitted) != sorted(given) or len(set(fitted)) < len(fitted):
@@ -142,6 +183,28 @@ class Conversion(NamedTuple):
             )
 
 
+def _require_no_text(inputs: Inputs, columns: Iterable[int]) -> None:
+    if not inputs.levels:
+        return
+    assert inputs.columns is not None
+    for column in inputs.levels.keys() & set(columns):
+        text = next(level for level in inputs.levels[column] if not is_number(level))
+        raise BnnoodError(
+            f"Column {inputs.columns[column]} of {inputs.name} holds {text[:40]!r}, where the "
+            "detector takes numbers. Correct it, or fit again on a table like this one."
+        )
+
+
+def _recoded(codes: np.ndarray, given: Sequence[str] | None, fitted: Sequence[str]) -> np.ndarray:
+    index = {level: number for number, level in enumerate(fitted)}
+    is_present = ~np.isnan(codes)
+    distinct, position = np.unique(codes[is_present], return_inverse=True)
+    names = [level_of(code) if given is None else given[int(code)] for code in distinct]
+    recoded = codes.copy()
+    recoded[is_present] = np.array([index.get(name, -1) for name in names])[position]
+    return recoded
+
+
 def _within_limits(rows: np.ndarray, dtype: str) -> bool:
     limits = np.iinfo(dtype)
     return bool(limits.min <= rows.min() and rows.max() <= limits.max)
@@ -160,6 +223,19 @@ def for_embeddings(inputs: Inputs) -> Conversion:
             "if they are flattened images, give them the shape (N, height, width, channels)."
         )
     return Conversion("embedding", (width,), columns=tuple(inputs.columns or ()) or None)
+
+
+def for_table(inputs: Inputs) -> Conversion:
+    """Categories that are dates, or that mostly occur once, are left out by being given none."""
+    plain = for_embeddings(inputs)
+    levels: list[Sequence[str] | None] = [None] * plain.shape[0]
+    for column, found in (inputs.levels or {}).items():
+        is_identifier = len(found) > max(_FEW_LEVELS, len(inputs) / 2)
+        levels[column] = () if is_identifier or all(map(is_date, found)) else found
+    has_gaps = any(np.isnan(rows).any() for _, rows in _pieces(inputs))
+    return plain._replace(
+        kind="table", levels=tuple(levels) if inputs.levels else None, takes_gaps=has_gaps
+    )
 
 
 def for_own_model(inputs: Inputs) -> Conversion:
@@ -196,11 +272,16 @@ def survey_images(inputs: Inputs) -> tuple[int, bool]:
 
 
 def _value_range(inputs: Inputs) -> tuple[float, float]:
-    assert inputs.array is not None
-    size = max(1, _CHUNK_NUMBERS // inputs.array[0].size)
     extremes = []
-    for start in range(0, len(inputs), size):
-        rows = inputs.rows(start, start + size)
+    for start, rows in _pieces(inputs):
         require_finite(rows, inputs.name, start)
         extremes += [rows.min(), rows.max()]
     return float(min(extremes)), float(max(extremes))
+
+
+def _pieces(inputs: Inputs) -> Iterator[tuple[int, np.ndarray]]:
+    """An array's rows, a bounded number at a time, each piece with its first row's number."""
+    assert inputs.array is not None
+    size = max(1, _CHUNK_NUMBERS // inputs.array[0].size)
+    for start in range(0, len(inputs), size):
+        yield start, inputs.rows(start, start + size)

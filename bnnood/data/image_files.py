@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from bnnood.data.pixels import to_byte_scale
 from bnnood.runtime.errors import BnnoodError, warn
@@ -60,6 +60,13 @@ def find_images(folder: Path) -> list[str]:
 def read_header(path: Path) -> Header:
     with _opened(path) as image:
         return Header(max(image.size), image.mode in _GREY_MODES)
+
+
+def upright_size(path: Path) -> tuple[int, int]:
+    """The height and the width, once the EXIF tag has been applied."""
+    with _opened(path) as image:
+        is_on_its_side = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (image.width, image.height) if is_on_its_side else (image.height, image.width)
 
 
 def read_image(path: Path, side: int) -> np.ndarray:

@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 
 from bnnood.data import image_files
+from bnnood.data.cells import Levels
+from bnnood.data.frames import is_frame, read_frame
 from bnnood.data.npz import map_npy, read_npz
+from bnnood.data.table_file import read_table_file
 from bnnood.runtime.checks import as_numbers
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.progress import progress_bar
@@ -30,7 +33,9 @@ class Inputs:
     labels: Any = None
     groups: Any = None
     columns: Sequence[str] | None = None
-    """The names of a table's embedding columns."""
+    """The names of a table's columns."""
+    levels: Levels | None = None
+    """Not None for a CSV or a data frame, in which NaN is a gap."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -52,9 +57,11 @@ class Inputs:
 
 
 def open_inputs(data: Any, name: str = "the data", skip_unreadable: bool = False) -> Inputs:
-    """Accept an array, or the path of a folder, an image, an `.npz`, an `.npy` or a CSV."""
+    """Accept an array or a frame, or the path of a folder, an image, a NumPy file or a CSV."""
     if isinstance(data, Inputs):
         return data
+    if is_frame(data):
+        return _from_array(name=name, **read_frame(data, name))
     if not isinstance(data, str | os.PathLike):
         return _from_array(as_numbers(data, name), name)
     path = Path(data).expanduser()
@@ -70,10 +77,7 @@ def open_inputs(data: Any, name: str = "the data", skip_unreadable: bool = False
     if suffix == ".npz":
         return _from_npz(path)
     if suffix in TABLE_SUFFIXES:
-        from bnnood.data.embedding_table import read_embedding_table
-
-        table = read_embedding_table(path)
-        return _from_array(table.pop("embedding"), str(path), from_file=True, **table)
+        return _from_array(name=str(path), from_file=True, **read_table_file(path))
     raise BnnoodError(
         f"Cannot read {path}. Give a folder of images, one image, an .npz, an .npy or a .csv "
         "(a spreadsheet can save one)."

@@ -4,15 +4,11 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-import jax
 import safetensors.numpy
 
 from bnnood.nn.dinov2 import Dinov2, from_checkpoint
 from bnnood.nn.layers import Params
-from bnnood.nn.sampler import Model, Output
 from bnnood.runtime import storage
-from bnnood.runtime.binding import bind
-from bnnood.runtime.devices import replicate
 from bnnood.runtime.errors import BnnoodError
 
 HUB_NAME = "facebook/dinov2-small"
@@ -30,9 +26,13 @@ class Origin(NamedTuple):
     """Of the weights, so that other ones are noticed."""
 
 
-def load_dinov2(
-    location: str = HUB_NAME, revision: str | None = HUB_REVISION
-) -> tuple[Origin, Model]:
+class Weights(NamedTuple):
+    origin: Origin
+    module: Dinov2
+    params: Params
+
+
+def load_dinov2(location: str = HUB_NAME, revision: str | None = HUB_REVISION) -> Weights:
     config_path, weights_path = (_find(location, revision, name) for name in _FILES)
     try:
         config = json.loads(config_path.read_bytes())
@@ -45,29 +45,21 @@ def load_dinov2(
     if "embeddings.register_tokens" in tensors:
         raise BnnoodError(f"{location} has register tokens, which bnnood lacks. Use {HUB_NAME}.")
     sha256 = storage.checksum(f"{module.heads} {module.epsilon}", tensors)
-    return Origin(location, revision, sha256), frozen_model(module, params)
+    return Weights(Origin(location, revision, sha256), module, params)
 
 
-def reload_dinov2(origin: Origin, folder: storage.PathLike | None = None) -> Model:
+def reload_dinov2(origin: Origin, folder: storage.PathLike | None = None) -> Weights:
     """The encoder that a detector was fitted with, from `folder` if it has moved there."""
     if folder is None:
-        found, model = load_dinov2(origin.location, origin.revision)
+        weights = load_dinov2(origin.location, origin.revision)
     else:
-        found, model = load_dinov2(str(folder), None)
-    if found.sha256 != origin.sha256:
+        weights = load_dinov2(str(folder), None)
+    if weights.origin.sha256 != origin.sha256:
         raise BnnoodError(
-            f"The encoder in {found.location} is not the one this detector was fitted with: its "
-            "checksum differs. Restore the original, or fit again."
+            f"The encoder in {weights.origin.location} is not the one this detector was fitted "
+            "with: its checksum differs. Restore the original, or fit again."
         )
-    return model
-
-
-def frozen_model(module: Dinov2, params: Params) -> Model:
-    return Model(bind(_apply, replicate(params), module=module), stochastic=False)
-
-
-def _apply(params: Params, key: jax.Array, image: jax.Array, *, module: Dinov2) -> Output:
-    return Output(module.apply({"params": params}, image))
+    return weights
 
 
 def _find(location: str, revision: str | None, name: str) -> Path:

@@ -37,7 +37,7 @@ class NetworkSource(Source):
 
     @classmethod
     def choose(cls, inputs: Inputs, request: Request) -> Self | None:
-        architecture, reason = _choose_architecture(inputs, request)
+        architecture, reason = choose_architecture(inputs, request)
         logger.info("Encoder: %s (%s).", architecture, reason)
         if architecture in VECTOR_NETWORKS:
             return cls(conversion=conversion.for_embeddings(inputs), architecture=architecture)
@@ -97,7 +97,7 @@ class NetworkSource(Source):
         return QUARTER_TURNS if self.architecture in IMAGE_NETWORKS else 0
 
 
-def _choose_architecture(inputs: Inputs, request: Request) -> tuple[str, str]:
+def choose_architecture(inputs: Inputs, request: Request) -> tuple[str, str]:
     """A name in `NETWORKS`, and the reason for it."""
     if inputs.array is not None and inputs.array.ndim == 1:
         raise BnnoodError(

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -14,12 +14,14 @@ from bnnood.nn.layers import Params
 from bnnood.nn.sampler import Model
 from bnnood.nn.trained import TrainedNetwork
 from bnnood.runtime.errors import BnnoodError
-from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.storage import PathLike, Saved, Tree
 from bnnood.training.job import Job
 from bnnood.training.objective import Batch
 
 MAX_FIT_BYTES = 8 * 2**30
+
+Nature = Literal["network", "photographs", "embeddings", "table"]
+"""The first stands for features that were learned from the ordinary inputs. The rest are frozen."""
 
 
 class Request(NamedTuple):
@@ -27,6 +29,19 @@ class Request(NamedTuple):
 
     encoder: PathLike | None = None
     model: Any = None
+    as_given: bool = False
+    """Leave numeric columns in their units, as the published baselines expect them."""
+
+
+class Encoded(NamedTuple):
+    """Some inputs, after all that is frozen. Each field has a row for each."""
+
+    inputs: np.ndarray
+    """What the source's model takes."""
+    patches: np.ndarray | None = None
+    """`(inputs, patches, width)`: for each part of a photograph, a vector of unit length."""
+    unseen: np.ndarray | None = None
+    """In a table, a column with a category or a gap that fitting never met, or else -1."""
 
 
 class Lesson(NamedTuple):
@@ -92,24 +107,28 @@ class Source(ABC):
         """Class indices to group the reference by, when the user gave none."""
         return None
 
-    def encode(self, converted: np.ndarray) -> np.ndarray:
-        return converted
+    @property
+    def nature(self) -> Nature:
+        return "network"
 
-    def chunks(self, inputs: Inputs) -> Iterator[np.ndarray]:
+    @property
+    def column_origins(self) -> np.ndarray | None:
+        """For a table, the user's column behind each encoded one."""
+        return None
+
+    def seen_once(self, inputs: Inputs) -> np.ndarray:
+        """The fitted inputs that would be `Encoded.unseen`, had each been left out."""
+        return np.zeros(len(inputs), bool)
+
+    def encode(self, converted: np.ndarray) -> Encoded:
+        return Encoded(converted)
+
+    def chunks(self, inputs: Inputs) -> Iterator[Encoded]:
         """The encoded inputs, a bounded number at a time."""
         return map(self.encode, self.conversion.chunks(inputs))
 
-    def read_all(self, inputs: Inputs) -> np.ndarray:
-        pieces = []
-        with progress_bar("Reading", len(inputs)) as bar:
-            for chunk in self.chunks(inputs):
-                _require_room(chunk[0].nbytes * len(inputs), inputs)
-                pieces.append(chunk)
-                bar.update(len(chunk))
-        return np.concatenate(pieces)
 
-
-def _require_room(size: int, inputs: Inputs) -> None:
+def require_room(size: int, inputs: Inputs) -> None:
     if size > MAX_FIT_BYTES:
         raise BnnoodError(
             f"Fitting holds its inputs in memory, and {inputs.name} would take "

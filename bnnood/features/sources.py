@@ -5,10 +5,12 @@ from bnnood.features.network import NetworkSource
 from bnnood.features.own_model import OwnModelSource
 from bnnood.features.pretrained import PretrainedSource
 from bnnood.features.source import Request, Source
+from bnnood.features.table import TableSource
 
 SOURCES: dict[str, type[Source]] = {
     OwnModelSource.kind: OwnModelSource,
     PretrainedSource.kind: PretrainedSource,
+    TableSource.kind: TableSource,
     NetworkSource.kind: NetworkSource,
 }
 """They are asked in this order. The last takes whatever is left, or says what is wrong with it."""

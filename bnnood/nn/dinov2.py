@@ -1,5 +1,7 @@
 """DINOv2's vision transformer (Oquab et al., arXiv 2304.07193), for inference."""
 
+import math
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -28,7 +30,8 @@ class Block(nn.Module):
     epsilon: float
 
     @nn.compact
-    def __call__(self, x: jax.Array, _: None) -> tuple[jax.Array, None]:
+    def __call__(self, x: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
+        """The tokens, twice: for the next block, and for whoever wants those of every depth."""
         tokens, width = x.shape
         y = nn.LayerNorm(self.epsilon, name="norm1")(x)
         query, key, value = (
@@ -39,11 +42,16 @@ class Block(nn.Module):
         x += nn.Dense(width, name="out")((attention @ value).swapaxes(0, 1).reshape(tokens, width))
         y = nn.Dense(self.hidden, name="fc1")(nn.LayerNorm(self.epsilon, name="norm2")(x))
         y = y * (1 + jax.lax.erf(y * 0.5**0.5)) / 2  # The exact GELU; erf is faster than erfc.
-        return x + nn.Dense(width, name="fc2")(y), None
+        x += nn.Dense(width, name="fc2")(y)
+        return x, x
 
 
 class Dinov2(nn.Module):
-    """From one `(224, 224, 3)` image on the scale 0..255 to its class token."""
+    """From one `(224, 224, 3)` image on the scale 0..255 to its class token and its patches.
+
+    A patch's vector is the sum of its tokens after `patch_blocks`, each normed and of unit length,
+    brought to unit length again. Without any blocks there are no patches.
+    """
 
     width: int
     depth: int
@@ -53,7 +61,9 @@ class Dinov2(nn.Module):
     epsilon: float
 
     @nn.compact
-    def __call__(self, image: jax.Array) -> jax.Array:
+    def __call__(
+        self, image: jax.Array, patch_blocks: tuple[int, ...] = ()
+    ) -> tuple[jax.Array, jax.Array | None]:
         grid = SIDE // self.patch
         pixels = (image - _PIXEL_MEAN) / _PIXEL_SCALE
         patches = pixels.reshape(grid, self.patch, grid, -1).swapaxes(1, 2).reshape(grid**2, -1)
@@ -62,8 +72,23 @@ class Dinov2(nn.Module):
         blocks = nn.scan(
             Block, variable_axes={"params": 0}, split_rngs={"params": True}, length=self.depth
         )
-        tokens, _ = blocks(self.heads, self.hidden, self.epsilon, name="blocks")(tokens, None)
-        return nn.LayerNorm(self.epsilon, name="norm")(tokens[0])
+        tokens, by_depth = blocks(self.heads, self.hidden, self.epsilon, name="blocks")(
+            tokens, None
+        )
+        norm = nn.LayerNorm(self.epsilon, name="norm")
+        if not patch_blocks:
+            return norm(tokens[0]), None
+        chosen = jnp.stack([by_depth[block - 1, 1:] for block in patch_blocks])
+        return norm(tokens[0]), _unit(_unit(norm(chosen)).sum(axis=0))
+
+
+def middle_blocks(depth: int) -> tuple[int, ...]:
+    """A third, a half and two thirds of the way up. Lower ones see texture, higher ones objects."""
+    return tuple(sorted({math.ceil(depth * sixths / 6) for sixths in (2, 3, 4)}))
+
+
+def _unit(vectors: jax.Array) -> jax.Array:
+    return vectors / jnp.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
 def from_checkpoint(config: dict, tensors: dict[str, np.ndarray]) -> tuple[Dinov2, Params]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from bnnood.features.source import Encoded
 from bnnood.nn.layers import Params
 from bnnood.nn.sampler import Model, Output, sample
 from bnnood.nn.trained import TrainedNetwork
@@ -32,6 +33,20 @@ class Reference(NamedTuple):
     """What the method's own `train` learned beside the network."""
 
 
+class Explanation(NamedTuple):
+    """Scores, and what they consist of. Each array has a row for each input."""
+
+    parts: dict[str, np.ndarray]
+    """They add up to the score."""
+    nearest: np.ndarray | None = None
+    """The rows of the reference that are most like it."""
+    columns: np.ndarray | None = None
+    """The encoded columns in which it differs most from those, or -1."""
+
+    def total(self) -> np.ndarray:
+        return np.sum(list(self.parts.values()), axis=0)
+
+
 def _logits_as_given(state: State, draws: Output) -> np.ndarray:
     return draws.logits
 
@@ -49,6 +64,8 @@ class Method(NamedTuple):
     """Whether the class logits are the logarithms of a Dirichlet's concentrations."""
     state_type: type = dict
     """What `fit` returns, so that a saved state comes back as the same."""
+    explain: Callable[[State, Output, Encoded], Explanation] | None = None
+    """For a method that can say more than its score. A detector then calls this instead."""
 
 
 class DrawKeys(NamedTuple):

@@ -1,26 +1,23 @@
-"""A fitted detector, and the one path from scores to p-values."""
+"""A fitted detector."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from bnnood.data.inputs import open_inputs
-from bnnood.features.source import Request, Source
-from bnnood.nn.sampler import sample_chunks
+from bnnood.data import copies
+from bnnood.data.inputs import Inputs, open_inputs
+from bnnood.features.source import Encoded, Request, Source
 from bnnood.ood import detector_file
-from bnnood.ood.contract import State, keys_of
-from bnnood.ood.methods import METHODS
+from bnnood.ood.calibration import Calibration
+from bnnood.ood.contract import State
+from bnnood.ood.evidence import Evidence
+from bnnood.ood.familiar import Familiar
 from bnnood.ood.result import Result
-from bnnood.runtime.progress import progress_bar
+from bnnood.ood.scoring import Scored, score_chunks
 from bnnood.runtime.randomness import pinned_settings
 from bnnood.runtime.storage import PathLike
-from bnnood.runtime.tiles import map_tiles
-from bnnood.stats.conformal import conformal_p_values
-from bnnood.stats.uncertainty import log_predictive
-
-_OVERFLOW_SCORE = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +27,8 @@ class Detector:
     source: Source
     method: str
     state: State
-    calibration: np.ndarray
+    calibration: Calibration
+    familiar: Familiar = Familiar()  # noqa: RUF009
 
     def __repr__(self) -> str:
         return (
@@ -48,29 +46,56 @@ class Detector:
 
     @property
     def calibration_scores(self) -> np.ndarray:
-        return self.calibration.copy()
+        return self.calibration.scores.copy()
 
     @pinned_settings()
     def score(self, data: Any, *, skip_unreadable: bool = False) -> Result:
-        """Score an array, one input, or a path. Folders and `.npy` files are streamed.
+        """Score an array, a frame, one input, or a path. Folders and `.npy` files are streamed.
 
         An input's score depends on that input alone, not on the batch it comes in.
         """
-        inputs = self.source.conversion.batched(open_inputs(data, skip_unreadable=skip_unreadable))
-        scores, predicted = score_chunks(self, self.source.chunks(inputs), len(inputs))
-        calibration = self.calibration_scores
-        p_values = conformal_p_values(scores, calibration)
-        prediction = np.full(len(scores), None) if self.classes is None else self.classes[predicted]
-        return Result(scores, p_values, prediction, inputs.ids, self.method, calibration, inputs)
+        inputs = self._open(data, skip_unreadable)
+        chunks = self.source.chunks(inputs)
+        scored = score_chunks(self.source, self.method, self.state, chunks, len(inputs))
+        strata = assigned_classes(self.familiar, scored)
+        p_values, least = self.calibration.p_values(scored.score, strata, scored.unseen >= 0)
+        classes = self.classes
+        return Result(
+            score=scored.score,
+            p_value=p_values,
+            prediction=np.full(len(inputs), None) if classes is None else classes[scored.predicted],
+            id=inputs.ids,
+            method=self.method,
+            calibration_scores=self.calibration_scores,
+            least_p_value=least,
+            evidence=Evidence(inputs, self.source, self.state, self.familiar, scored),
+        )
 
+    @pinned_settings()
     def recalibrate(self, ordinary: Any, *, skip_unreadable: bool = False) -> Self:
         """A copy whose p-values refer to `ordinary`: inputs that it was not fitted on."""
-        scores = self.score(ordinary, skip_unreadable=skip_unreadable).score
-        return replace(self, calibration=scores)
+        inputs = self._open(ordinary, skip_unreadable)
+        chunks = self._held_out_chunks(inputs)
+        scored = score_chunks(
+            self.source, self.method, self.state, chunks, len(inputs), "Calibrating"
+        )
+        return calibrated(self, scored, per_class=self.calibration.strata is not None)
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file. An interrupted save leaves the old file whole."""
-        detector_file.write(path, self.source, self.method, self.state, self.calibration)
+        detector_file.write(
+            path, self.source, self.method, self.state, self.calibration, self.familiar
+        )
+
+    def _open(self, data: Any, skip_unreadable: bool) -> Inputs:
+        return self.source.conversion.batched(open_inputs(data, skip_unreadable=skip_unreadable))
+
+    def _held_out_chunks(self, inputs: Inputs) -> Iterator[Encoded]:
+        prints = []
+        for converted in self.source.conversion.chunks(inputs):
+            prints.append(copies.fingerprints(converted))
+            yield self.source.encode(converted)
+        self.familiar.require_held_out(np.concatenate(prints))
 
 
 @pinned_settings()
@@ -85,25 +110,16 @@ def load(path: PathLike, *, model: Any = None, encoder: PathLike | None = None) 
     return Detector(*detector_file.read(path, Request(encoder, model)))
 
 
-def score_chunks(
-    detector: Detector, chunks: Iterable[np.ndarray], count: int, description: str = "Scoring"
-) -> tuple[np.ndarray, np.ndarray]:
-    """Scores and predicted class indices, for inputs that the source has encoded."""
-    method = METHODS[detector.method]
-    keys = keys_of(detector.state)
-    model = detector.source.model
-    scores = np.empty(count)
-    predicted = np.zeros(count, np.int32)
-    start = 0
-    with progress_bar(description, count) as bar, np.errstate(over="ignore", invalid="ignore"):
-        for chunk in chunks:
-            for draws in sample_chunks(model, keys, chunk):
-                stop = start + len(draws.embedding)
-                scores[start:stop] = method.score(detector.state, draws)
-                if detector.classes is not None:
-                    logits = method.class_logits(detector.state, draws)
-                    predicted[start:stop] = map_tiles(log_predictive, logits).argmax(axis=-1)
-                bar.update(stop - start)
-                start = stop
-    # A finite input that overflows the model is as unusual as an input can be.
-    return np.nan_to_num(scores, nan=_OVERFLOW_SCORE, posinf=_OVERFLOW_SCORE), predicted
+def calibrated(detector: Any, held_out: Scored, per_class: bool) -> Any:
+    """A copy of a `Detector` whose p-values refer to these scores."""
+    strata = assigned_classes(detector.familiar, held_out) if per_class else None
+    unseen = np.asarray(np.sum(held_out.unseen >= 0))
+    return replace(detector, calibration=Calibration(held_out.score, strata, unseen))
+
+
+def assigned_classes(familiar: Familiar, scored: Scored) -> np.ndarray:
+    """The class of the nearest ordinary input, since a classifier rarely predicts a rare class."""
+    nearest = scored.explanation.nearest
+    if nearest is None or familiar.classes is None:
+        return scored.predicted
+    return familiar.classes[np.minimum(nearest[:, 0], len(familiar.classes) - 1)]

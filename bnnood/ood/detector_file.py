@@ -5,7 +5,9 @@ import numpy as np
 from bnnood.data.conversion import Conversion
 from bnnood.features.source import Request, Source
 from bnnood.features.sources import SOURCES
+from bnnood.ood.calibration import Calibration
 from bnnood.ood.contract import State
+from bnnood.ood.familiar import Familiar
 from bnnood.ood.methods import METHODS
 from bnnood.ood.migration import from_version_1
 from bnnood.runtime import storage
@@ -18,7 +20,12 @@ VERSION = 2
 
 
 def write(
-    path: storage.PathLike, source: Source, method: str, state: State, calibration: np.ndarray
+    path: storage.PathLike,
+    source: Source,
+    method: str,
+    state: State,
+    calibration: Calibration,
+    familiar: Familiar,
 ) -> None:
     source_header, source_arrays = source.describe()
     header = {
@@ -28,11 +35,13 @@ def write(
         "classes": None if source.classes is None else source.classes.tolist(),
         "streams": sample_streams(),
     }
-    arrays = {"state": to_tree(state), "calibration": calibration}
+    arrays = to_tree({"state": state, "calibration": calibration, "familiar": familiar})
     storage.save(path, KIND, VERSION, header | source_header, arrays | source_arrays)
 
 
-def read(path: storage.PathLike, request: Request) -> tuple[Source, str, State, np.ndarray]:
+def read(
+    path: storage.PathLike, request: Request
+) -> tuple[Source, str, State, Calibration, Familiar]:
     """What `write` was given."""
     saved = storage.load(path, KIND, VERSION)
     if saved.version == 1:
@@ -47,4 +56,6 @@ def read(path: storage.PathLike, request: Request) -> tuple[Source, str, State, 
     kind = SOURCES[header["source"]]
     source = kind.restore(saved, request, conversion=conversion, classes=classes)
     state = from_tree(METHODS[header["method"]].state_type, saved.arrays["state"])
-    return source, header["method"], state, saved.arrays["calibration"]
+    calibration = Calibration(**saved.arrays["calibration"])
+    familiar = Familiar(**saved.arrays.get("familiar", {}))
+    return source, header["method"], state, calibration, familiar

@@ -9,18 +9,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bnnood.data.groups import groups_of
-from bnnood.data.inputs import open_inputs
+from bnnood.data.inputs import Inputs, open_inputs
 from bnnood.data.labels import labels_of
-from bnnood.data.splits import make_splits
-from bnnood.features.source import Lesson, Request, Source
+from bnnood.data.splits import Splits, make_splits, require_enough
+from bnnood.features.source import Encoded, Lesson, Request, Source
 from bnnood.features.sources import choose_source
+from bnnood.ood import cautions
+from bnnood.ood.calibration import Calibration
 from bnnood.ood.contract import Reference
-from bnnood.ood.detector import Detector, score_chunks
+from bnnood.ood.cross_fitting import choose_reference, cross_fit
+from bnnood.ood.detector import Detector, calibrated
+from bnnood.ood.familiar import Familiar
 from bnnood.ood.methods import METHODS
+from bnnood.ood.reading import Ordinary, read_ordinary, thumbnail_of
+from bnnood.ood.scoring import Scored, finish, score_chunks
+from bnnood.ood.views.neighbours import BANK_SIZE
 from bnnood.runtime.checks import require_choice, require_seed, require_whole
-from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.randomness import key_of, pinned_settings
 from bnnood.runtime.storage import PathLike
+from bnnood.training.checkpoint import is_version_1
 from bnnood.training.job import Job
 from bnnood.training.objective import Batch
 
@@ -41,16 +49,17 @@ def fit(
     seed: int = 0,
     checkpoint: PathLike | None = None,
     skip_unreadable: bool = False,
+    per_class: bool = False,
 ) -> Detector:
-    """Learn what is ordinary. The splits for training, validation and calibration are made here.
+    """Learn what is ordinary, and calibrate on the same data without any input judging itself.
 
     Args:
-        data: Images `(N, H, W[, C])`, embeddings `(N, p)`, or the path of an image folder, an
-            `.npz`, an `.npy` or a CSV.
+        data: Images `(N, H, W[, C])`, a table or embeddings `(N, p)`, a data frame, or the path
+            of an image folder, an `.npz`, an `.npy` or a CSV.
         labels: A number or string for each input. By default, those that the path holds;
             `False` ignores them.
         encoder: "cnn", "lenet", "resnet18", "dinov2" or a DINOv2 folder for images; "linear" or
-            "mlp" for embeddings. By default it is chosen from the data.
+            "mlp" for rows. By default it is chosen from the data.
         method: "default", "arht-paper", or a baseline. For any model: "entropy",
             "max-probability", "mutual-information", "energy", "mahalanobis",
             "relative-mahalanobis", "knn" or "vim". With a classifier of their own: "ensemble",
@@ -64,39 +73,58 @@ def fit(
         seed: Fixes the splits, the training and the draws.
         checkpoint: A file that saves each epoch. The same call resumes from it after a kill.
         skip_unreadable: Warn about a broken image file and go on, instead of stopping.
+        per_class: Hold the error rate within each class, and not only over all of them.
     """
     _check_arguments(method, encoder, model, calibration, epochs, seed)
     inputs = open_inputs(data, skip_unreadable=skip_unreadable)
-    source = choose_source(inputs, Request(encoder, model))
+    # A run that release 0.1 began is finished as it began, or its checkpoint would not fit.
+    is_old_run = checkpoint is not None and is_version_1(checkpoint)
+    source = choose_source(inputs, Request(encoder, model, method != "default" or is_old_run))
     classes, targets = labels_of(inputs, labels)
-    if METHODS[method].train and classes is None:
-        raise BnnoodError(
-            f"The method {method} trains a classifier. Give labels, or use `default`."
-        )
-    splits = make_splits(len(inputs), seed, groups_of(inputs, groups), calibration is None)
+    _check_labels(classes, method, per_class and model is None)
+    given_groups = groups_of(inputs, groups)
+    require_enough(len(inputs))
     if calibration is not None:
-        calibration = open_inputs(calibration, "the calibration data", skip_unreadable)
-        calibration = source.read_all(source.conversion.batched(calibration))
-    elif source.conversion.kind == "embedding":
-        warn(_EMBEDDING_CAUTION)
-    encoded = source.read_all(inputs)
-    if calibration is None:
-        calibration = encoded[splits.calibration]
-    else:
-        _require_held_out(calibration, encoded)
-    logger.info(
-        "Inputs: %s to fit, %s to validate, %s to calibrate; %s.",
-        *(f"{len(part):,}" for part in (splits.training, splits.validation, calibration)),
-        "no labels" if classes is None else f"{len(classes):,} classes",
-    )
+        opened = open_inputs(calibration, "the calibration data", skip_unreadable)
+        calibration = source.conversion.batched(opened)
 
-    training = batch_of(encoded, targets, splits.training)
-    validation = batch_of(encoded, targets, splits.validation)
+    ordinary = read_ordinary(source, inputs, given_groups, seed)
+    if is_old_run:
+        ordinary = ordinary._replace(groups=given_groups)
+    is_cross_fitted = method == "default" and source.nature != "network"
+    keeps_a_share = calibration is None and not is_cross_fitted
+    splits = make_splits(len(inputs), seed, ordinary.groups, keeps_a_share)
+    _log_plan(ordinary, splits, calibration, is_cross_fitted, classes)
+    if calibration is None:
+        cautions.check_for_embeddings(source, ordinary)
+        cautions.check_for_near_copies(inputs, ordinary)
+
+    training = batch_of(ordinary.encoded, targets, splits.training)
+    validation = batch_of(ordinary.encoded, targets, splits.validation)
     train_key, method_key = jax.random.split(key_of(seed))
     train = METHODS[method].train or Job.train
     source = source.fit(Lesson(train_key, training, validation, classes, epochs, checkpoint, train))
-    reference = Reference(training["input"], training.get("target"), validation["input"])
-    return calibrate(method_key, source, method, reference, calibration)
+    _check_labels(source.classes, "default", per_class)
+
+    if is_cross_fitted:
+        detector, held_out = _fit_on_all(method_key, source, inputs, ordinary, targets, seed)
+    else:
+        reference = Reference(training["input"], training.get("target"), validation["input"])
+        detector, held_out = _fit_on_split(
+            method_key, source, method, reference, inputs, ordinary, splits
+        )
+    if calibration is None:
+        assert held_out is not None
+        detector = calibrated(detector, held_out, per_class)
+    else:
+        strata = np.empty(0, np.int32) if per_class else None
+        detector = replace(detector, calibration=Calibration(np.empty(0), strata))
+        detector = detector.recalibrate(calibration)
+    if classes is not None and targets is not None:
+        rows = slice(None) if is_cross_fitted else splits.calibration
+        known = targets[rows] if calibration is None else None
+        cautions.check_classes(classes, targets, detector.calibration, known)
+    return detector
 
 
 def calibrate(
@@ -107,24 +135,128 @@ def calibrate(
     calibration: np.ndarray,
     **options: Any,
 ) -> Detector:
-    """Fit a method on a finished source, and score the calibration inputs."""
+    """Fit a method on a finished source, and calibrate it on encoded inputs. Studies use this."""
+    detector = _fit_method(key, source, method, reference, **options)
+    return calibrated(detector, _score_held_out(detector, Encoded(calibration)), per_class=False)
+
+
+def _fit_on_all(
+    key: jax.Array,
+    source: Source,
+    inputs: Inputs,
+    ordinary: Ordinary,
+    targets: np.ndarray | None,
+    seed: int,
+) -> tuple[Detector, Scored | None]:
+    classes = np.zeros(len(inputs), np.int32) if targets is None else targets
+    reference = choose_reference(ordinary, classes)
+    state, explanation = cross_fit(key, source, ordinary, classes, reference, seed)
+    familiar = _remember(source, inputs, ordinary, ordinary.order, reference, classes[reference])
+    detector = Detector(source, "default", state, Calibration(np.empty(0)), familiar)
+    return detector, finish(explanation, classes, _unseen_if_left_out(source, inputs))
+
+
+def _fit_on_split(
+    key: jax.Array,
+    source: Source,
+    method: str,
+    reference: Reference,
+    inputs: Inputs,
+    ordinary: Ordinary,
+    splits: Splits,
+) -> tuple[Detector, Scored | None]:
     if reference.labels is None:
         reference = reference._replace(labels=source.predicted_labels(reference.inputs))
+    detector = _fit_method(key, source, method, reference)
+    fitted = np.concatenate([splits.training, splits.validation])
+    bank = splits.training if METHODS[method].explain else splits.training[:0]
+    classes = np.zeros(len(bank), np.int32) if reference.labels is None else reference.labels
+    familiar = _remember(source, inputs, ordinary, fitted, bank, classes)
+    detector = replace(detector, familiar=familiar)
+    if not len(splits.calibration):
+        return detector, None
+    unseen = _unseen_if_left_out(source, inputs)[splits.calibration]
+    held_out = Encoded(ordinary.encoded[splits.calibration], unseen=unseen)
+    return detector, _score_held_out(detector, held_out)
+
+
+def _fit_method(
+    key: jax.Array, source: Source, method: str, reference: Reference, **options: Any
+) -> Detector:
     reference = reference._replace(learned=source.learned)
     state = METHODS[method].fit(key, source.model, reference, **options)
-    uncalibrated = Detector(source, method, state, np.empty(0))
-    scores, _ = score_chunks(uncalibrated, [calibration], len(calibration), "Calibrating")
-    return replace(uncalibrated, calibration=scores)
+    return Detector(source, method, state, Calibration(np.empty(0)))
+
+
+def _score_held_out(detector: Detector, held_out: Encoded) -> Scored:
+    count = len(held_out.inputs)
+    return score_chunks(
+        detector.source, detector.method, detector.state, [held_out], count, "Calibrating"
+    )
+
+
+def _unseen_if_left_out(source: Source, inputs: Inputs) -> np.ndarray:
+    """As `Encoded.unseen`, though without naming the column."""
+    return np.where(source.seen_once(inputs), 0, -1).astype(np.int16)
+
+
+def _remember(
+    source: Source,
+    inputs: Inputs,
+    ordinary: Ordinary,
+    fitted: np.ndarray,
+    reference: np.ndarray,
+    classes: np.ndarray,
+) -> Familiar:
+    prints = None if ordinary.repeat_by_nature else np.unique(ordinary.fingerprints[fitted])
+    bank = reference[:BANK_SIZE].tolist()
+    if not bank:
+        return Familiar(prints)
+    familiar = Familiar(prints, classes[: len(bank)].astype(np.int32))
+    familiar = familiar.with_ids([inputs.ids[row] for row in bank])
+    if ordinary.thumbnails is not None:
+        return familiar.with_thumbnails([ordinary.thumbnails[row] for row in bank])
+    if source.conversion.kind == "image" and ordinary.encoded.ndim == 4:
+        return familiar.with_thumbnails(
+            [thumbnail_of(source, ordinary.encoded[row]) for row in bank]
+        )
+    return familiar
+
+
+def _log_plan(
+    ordinary: Ordinary,
+    splits: Splits,
+    calibration: Inputs | None,
+    is_cross_fitted: bool,
+    classes: np.ndarray | None,
+) -> None:
+    count = len(ordinary.encoded)
+    held_out = len(splits.calibration if calibration is None else calibration)
+    if not is_cross_fitted:
+        plan = f"{len(splits.training):,} to fit, {len(splits.validation):,} to validate"
+        plan += f", {held_out:,} to calibrate"
+    elif calibration is None:
+        plan = f"{count:,}, each both a reference and, left out, a calibration score"
+    else:
+        plan = f"{count:,} to fit, {held_out:,} to calibrate"
+    labelled = "no labels" if classes is None else f"{len(classes):,} classes"
+    logger.info("Inputs: %s; %s.", plan, labelled)
+    repeats = count - len(np.unique(ordinary.fingerprints))
+    if repeats and not ordinary.repeat_by_nature:
+        logger.info("Copies: %s inputs repeat others, and are kept with them.", f"{repeats:,}")
 
 
 def batch_of(inputs: np.ndarray, targets: np.ndarray | None, rows: np.ndarray) -> Batch:
     return {"input": inputs[rows]} | ({} if targets is None else {"target": targets[rows]})
 
 
-_EMBEDDING_CAUTION = (
-    "Calibrating on a share of these embeddings. If the model that made them was trained on the "
-    "same inputs, new ones will be flagged too often: give held-out ones as calibration."
-)
+def _check_labels(classes: np.ndarray | None, method: str, per_class: bool) -> None:
+    if classes is None and METHODS[method].train:
+        raise BnnoodError(
+            f"The method {method} trains a classifier. Give labels, or use `default`."
+        )
+    if classes is None and per_class:
+        raise BnnoodError("A rate within each class needs labels of two or more classes.")
 
 
 def _check_arguments(
@@ -143,15 +275,4 @@ def _check_arguments(
         raise BnnoodError(
             "A model's training data cannot calibrate it. With model=, also pass calibration=: "
             "ordinary inputs that it was not trained on."
-        )
-
-
-def _require_held_out(calibration: np.ndarray, fitted: np.ndarray) -> None:
-    seen = {hash(row.tobytes()) for row in fitted}
-    repeated = sum(hash(row.tobytes()) in seen for row in calibration.astype(fitted.dtype))
-    # Data with few distinct values repeat by nature.
-    if repeated > len(calibration) / 2 and len(seen) > 0.9 * len(fitted):
-        raise BnnoodError(
-            f"{repeated:,} of the {len(calibration):,} calibration inputs are also in the data to "
-            "fit, which would make the p-values too small. Calibrate on held-out inputs."
         )

@@ -14,8 +14,11 @@ def from_version_1(saved: Saved) -> Saved:
     header["conversion"] = header.pop("preprocessing")
     header["source"] = _source_kind(header)
     header["streams"] = VERSION_1_STREAMS
-    state = _complete_state(header["method"], saved.arrays["state"])
-    return saved._replace(version=2, header=header, arrays=saved.arrays | {"state": state})
+    header["patch_blocks"] = ()
+    arrays = dict(saved.arrays)
+    arrays["state"] = _complete_state(header["method"], arrays["state"])
+    arrays["calibration"] = {"scores": arrays["calibration"]}
+    return saved._replace(version=2, header=header, arrays=arrays)
 
 
 def _source_kind(header: dict) -> str:

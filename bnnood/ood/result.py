@@ -2,14 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bnnood.data.inputs import Inputs
+from bnnood.ood.evidence import Evidence
 from bnnood.ood.methods.arht_paper import asymptotic_p_value
+from bnnood.runtime.checks import require_whole
 from bnnood.runtime.errors import BnnoodError
 from bnnood.stats.flags import flag
+
+SUSPECT_RATE = 0.01
+_LOOSEST_SUSPECT_RATE = 0.2
+"""Beyond this, being above a handful of calibration scores says nothing."""
+_UNUSUAL = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +33,54 @@ class Result:
     """File names, the `id` column, or else row numbers."""
     method: str
     calibration_scores: np.ndarray = field(repr=False)
-    _inputs: Inputs = field(repr=False)
-    """Where a report finds its thumbnails."""
+    least_p_value: np.ndarray = field(repr=False)
+    """What each input would get if it scored above all the calibration inputs."""
+    evidence: Evidence = field(repr=False)
+
+    @cached_property
+    def suspect(self) -> np.ndarray:
+        """Which inputs are extreme on their own, whatever the rest of the batch and the level.
+
+        Their p-value is at most 1%, or as low as the calibration inputs allow.
+        """
+        return self.p_value <= self._suspect_levels()
+
+    @property
+    def suspect_rate(self) -> float:
+        """The most that an ordinary input's chance of being `suspect` can be."""
+        return float(self._suspect_levels().max())
+
+    @property
+    def reasons(self) -> dict[str, np.ndarray]:
+        """Each view's part of each score, by the view's name. They add up to `score`."""
+        return dict(self.evidence.scored.explanation.parts)
+
+    @cached_property
+    def reason(self) -> np.ndarray:
+        """Why each input is unusual, in plain words. It is empty for those that are not."""
+        words = np.full(len(self.score), "", object)
+        for row in np.flatnonzero((self.p_value <= _UNUSUAL) | self.suspect):
+            words[row] = self.evidence.reason(row)
+        return words
+
+    @cached_property
+    def nearest(self) -> np.ndarray:
+        """`(inputs, 3)`: the ids of the most similar ordinary inputs, nearest first.
+
+        It has no columns unless the method is `default`.
+        """
+        return self.evidence.nearest_ids()
+
+    def heat_map(self, index: int) -> np.ndarray:
+        """Where a photograph is unusual, as `(height, width)` at its own upright size.
+
+        At 1, a spot is as odd as the oddest spot of a typical ordinary photograph.
+        """
+        require_whole("index", index, -len(self.score), len(self.score) - 1)
+        return self.evidence.heat_map(int(index) % len(self.score))
+
+    def _suspect_levels(self) -> np.ndarray:
+        return np.clip(self.least_p_value, SUSPECT_RATE, _LOOSEST_SUSPECT_RATE)
 
     @property
     def asymptotic_p_value(self) -> np.ndarray:

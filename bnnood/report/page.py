@@ -6,6 +6,7 @@ from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
+from PIL import Image
 
 from bnnood.runtime.storage import PathLike, write_text
 
@@ -23,8 +24,14 @@ def write_page(path: PathLike, template: str, **fields: Any) -> None:
 def figure_url(figure: Figure) -> str:
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=160)
-    return png_url(png)
+    return image_url(png.getvalue(), "png")
 
 
-def png_url(png: io.BytesIO) -> str:
-    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+def picture_url(picture: Image.Image) -> str:
+    png = io.BytesIO()
+    picture.save(png, "png")
+    return image_url(png.getvalue(), "png")
+
+
+def image_url(file: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64," + base64.b64encode(file).decode()

@@ -3,6 +3,7 @@
 Nothing recompiles for a last short piece, and a row meets the same arithmetic in any batch.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from operator import itemgetter
 from typing import Any
@@ -24,6 +25,14 @@ def join_rows(parts: Iterable[Any]) -> Any:
 def power_of_two_below(number: int) -> int:
     """The largest power of two that is at most `number`, and at least 1."""
     return 2 ** (max(1, number).bit_length() - 1)
+
+
+def pad_to_common_size(rows: np.ndarray, most: int | None = None) -> np.ndarray:
+    """Add rows of zeros, so that arrays of nearly one length share their compiled code."""
+    step = max(32, power_of_two_below(len(rows) // 8))
+    size = step * max(1, math.ceil(len(rows) / step))
+    missing = min(size, most or size) - len(rows)
+    return np.pad(rows, [(0, missing)] + [(0, 0)] * (rows.ndim - 1))
 
 
 def padded_tiles(arrays: Any, size: int) -> Iterator[Any]:

@@ -96,6 +96,12 @@ def fewest_flags(rule: Rule, p: np.ndarray, calibration_size: int) -> int | None
     return int(reachable[0]) + 1
 
 
+def calibration_needed(rule: Rule, p: np.ndarray, calibration_size: int, extremes: int) -> int:
+    """How many calibration inputs it takes to flag `extremes` inputs that score above them all."""
+    deciding_rank = 0 if rule.procedure == "holm" else extremes - 1
+    return math.ceil(1 / _thresholds(rule, p, calibration_size)[deciding_rank]) - 1
+
+
 def _thresholds(rule: Rule, p: np.ndarray, calibration_size: int | None) -> np.ndarray:
     """What the smallest p-value, the second smallest and so on are compared with."""
     count = len(p)
@@ -140,7 +146,7 @@ def _shortfall(rule: Rule, p: np.ndarray, calibration_size: int) -> str | None:
         )
     else:
         return None
-    needed = math.ceil(1 / _thresholds(rule, p, calibration_size)[0]) - 1
+    needed = calibration_needed(rule, p, calibration_size, 1)
     is_per_input = rule.rate == "alpha" or len(p) == 1
     advice = "" if is_per_input else ", or use a per-input rate (--alpha 0.05, or alpha=0.05)"
     return (

@@ -50,8 +50,15 @@ def save(path: storage.PathLike, identity: Identity, progress: Progress) -> None
         "validation_losses": progress.validation_losses,
     }
     leaves = jax.tree.leaves((progress.state, progress.best_params, progress.revised))
-    arrays = _numbered(leaves) | {"initial": _numbered(identity.initial)}
-    storage.save(path, KIND, VERSION, header, arrays)
+    if is_version_1(path):  # Its run stays one of that release, which split and scaled otherwise.
+        storage.save(path, KIND, 1, header, _numbered(leaves))
+    else:
+        arrays = _numbered(leaves) | {"initial": _numbered(identity.initial)}
+        storage.save(path, KIND, VERSION, header, arrays)
+
+
+def is_version_1(path: storage.PathLike) -> bool:
+    return Path(path).is_file() and storage.load(path, KIND, VERSION).version == 1
 
 
 def resume(path: storage.PathLike, identity: Identity, fresh: Progress) -> Progress:

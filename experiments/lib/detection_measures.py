@@ -1,5 +1,8 @@
 """What is measured of a fitted method, and of the classifier under it."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import softmax
 from sklearn.metrics import f1_score
@@ -22,15 +25,24 @@ BATCH = 500
 OUTLIER_SHARE = 0.2
 
 
-def detection_rows(results: dict[str, Result], labels: np.ndarray | None) -> list[Row]:
+class Ranked(NamedTuple):
+    """What is measured of a `Result`, for a score that comes from no detector."""
+
+    method: str
+    score: np.ndarray
+    p_value: np.ndarray
+    calibration_scores: np.ndarray
+
+
+def detection_rows(results: Mapping[str, Result | Ranked], labels: np.ndarray | None) -> list[Row]:
     """A row for each outlier set. The first of `results` is the ordinary set, with `labels`."""
     (in_data, ordinary), *outlier_sets = results.items()
     shared: Row = {"method": ordinary.method, "in_data": in_data}
     shared["false_alarm_rate"] = float(np.mean(ordinary.p_value <= ALPHA))
-    if labels is not None:
+    if isinstance(ordinary, Result) and labels is not None:
         shared["accuracy"] = float(np.mean(ordinary.prediction == labels))
         shared["f1"] = float(f1_score(labels, ordinary.prediction, average="macro"))
-    if ordinary.method == "arht-paper":
+    if isinstance(ordinary, Result) and ordinary.method == "arht-paper":
         shared["asymptotic_rate"] = float(flag(ordinary.asymptotic_p_value, fdr=0.05).mean())
     rows = []
     for name, outliers in outlier_sets:

@@ -1,31 +1,62 @@
-"""Pretrained features kept on disk in small pieces, so that a stopped run loses little."""
+"""Pretrained features kept on disk image by image, so that a study encodes each only once."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
-from bnnood.data.pixels import conform
-from bnnood.features.dinov2_weights import Origin
-from bnnood.features.pretrained import embed
-from bnnood.nn.dinov2 import SIDE
-from bnnood.nn.sampler import Model
-from bnnood.runtime.progress import progress_bar
+from bnnood import Detector
+from bnnood.data.inputs import open_inputs
+from bnnood.features.pretrained import PretrainedSource
+from bnnood.features.source import Encoded
+from bnnood.features.sources import SOURCES
 from bnnood.runtime.storage import atomic_path, checksum
+from bnnood.runtime.tiles import join_rows
 
-_PIECE = 100
+
+@contextmanager
+def cached_features(out: Path) -> Iterator[None]:
+    """A detector that is fitted within this looks each image up before it encodes it.
+
+    The cache is the folder `features` beside `out`, and takes 0.2 MB an image.
+    """
+    folder = out.parent / "features"
+
+    @dataclass(frozen=True, eq=False, kw_only=True)
+    class CachedSource(PretrainedSource):
+        def encode(self, converted: np.ndarray) -> Encoded:
+            names = (checksum(self.origin.sha256, {"image": image}) for image in converted)
+            paths = [folder / f"{name[:32]}.npz" for name in names]
+            parts = ("inputs", "patches") if self.patch_blocks else ("inputs",)
+            # Equal images have one path, and are encoded once.
+            missing = {path: row for row, path in enumerate(paths) if not _holds(path, parts)}
+            if missing:
+                new = super().encode(converted[list(missing.values())])
+                for row, path in enumerate(missing):
+                    with atomic_path(path) as partial:
+                        np.savez(partial, **{part: getattr(new, part)[row] for part in parts})
+            return Encoded(*(np.stack([_read(path, part) for path in paths]) for part in parts))
+
+    with patch.dict(SOURCES, {PretrainedSource.kind: CachedSource}):
+        yield
 
 
-def cached_features(
-    origin: Origin, backbone: Model, images: np.ndarray, folder: Path
-) -> np.ndarray:
-    pieces = []
-    with progress_bar("Pretrained features", len(images), "image") as bar:
-        for start in range(0, len(images), _PIECE):
-            piece = images[start : start + _PIECE]
-            path = folder / f"{checksum(origin.sha256, {'images': piece})[:32]}.npy"
-            if not path.exists():
-                with atomic_path(path) as partial:
-                    np.save(partial, embed(backbone, conform(piece, (SIDE, SIDE, 3))))
-            pieces.append(np.load(path))
-            bar.update(len(piece))
-    return np.concatenate(pieces)
+def features_of(detector: Detector, images: Any) -> Encoded:
+    """What a detector's pretrained encoder gives, for its rivals to use."""
+    return join_rows(detector.source.chunks(open_inputs(images)))
+
+
+def _holds(path: Path, parts: tuple[str, ...]) -> bool:
+    if not path.exists():
+        return False
+    with np.load(path) as arrays:
+        return set(parts) <= set(arrays)
+
+
+def _read(path: Path, part: str) -> np.ndarray:
+    with np.load(path) as arrays:
+        return arrays[part]

@@ -10,9 +10,8 @@ import numpy as np
 from bnnood.eeg.electrodes import ELECTRODES
 from bnnood.eeg.fitting import CLIP_SECONDS, default_schedule
 from bnnood.eeg.networks import classifier_for, initial_params
-from bnnood.features.dinov2_weights import frozen_model
 from bnnood.features.network import NetworkSource
-from bnnood.features.pretrained import embed
+from bnnood.features.pretrained import encode_images, frozen_model
 from bnnood.nn.dinov2 import SIDE, Dinov2
 from bnnood.nn.layers import Params, initialise
 from bnnood.nn.networks import NETWORKS
@@ -119,8 +118,12 @@ def _dinov2(_: str, scale: int, rng: Random) -> Timed:
     images = random_images(rng, 16 * scale, SIDE)
     params = initialise(random_key(rng), module, np.float32(images[0]))
     backbone = frozen_model(module, params)
-    case = {"params": params, "input": images, "expected": embed(backbone, images[:4])}
-    return Timed(lambda: embed(backbone, images), case, len(images))
+    case = {
+        "params": params,
+        "input": images,
+        "expected": encode_images(backbone, images[:4]).inputs,
+    }
+    return Timed(lambda: encode_images(backbone, images), case, len(images))
 
 
 def _steps(

@@ -1,14 +1,13 @@
 """The experiments at a tiny size, on simulated stand-ins for the named data sets."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 from spoilers import miscalibrated, score_noise
 from synthetic import static, stripes
 
-from bnnood.features.dinov2_weights import load_dinov2
+from bnnood.features import pretrained
 from experiments import (
     ablation,
     batch_shift,
@@ -18,14 +17,13 @@ from experiments import (
     regression_ood,
     retinopathy,
 )
-from experiments.lib import common, detection, feature_cache, publishing
+from experiments.lib import common, detection, publishing
 from experiments.lib.image_presets import LAPTOP, paper
 from experiments.lib.image_tasks import CIFAR10, MNIST, MNIST_CLASSES, OMNIGLOT, load_task
 from experiments.lib.named_data import load_named
 from experiments.speed.tables import ratios
 
 pytestmark = pytest.mark.slow
-TINY_DINOV2 = Path(__file__).parents[1] / "fixtures" / "tiny_dinov2"
 
 
 @pytest.fixture
@@ -126,8 +124,7 @@ def test_held_out_classes_and_test_alphabets_are_never_fitted(tmp_path):
     assert sorted([*fitted, *ordinary]) == list(range(6, 256))  # Inverted, and none in both.
 
 
-def test_retinopathy_keeps_patients_apart_and_finds_a_plain_disease(tmp_path, monkeypatch):
-    monkeypatch.setattr(retinopathy, "load_dinov2", lambda: load_dinov2(TINY_DINOV2, None))
+def test_retinopathy_keeps_patients_apart_and_finds_a_plain_disease(tmp_path, tiny_hub):
     images, eyes = stripes(140, 0)
     grades, patients = np.where(np.arange(140) % 7, 0, 2), np.arange(140) // 2
     images[grades > 0] = static(20, 0)
@@ -138,9 +135,9 @@ def test_retinopathy_keeps_patients_apart_and_finds_a_plain_disease(tmp_path, mo
     sets = [set(patients[part]) for part in parts]
     assert len(set.union(*sets)) == sum(map(len, sets))
     retinopathy.run(preset, tmp_path, tmp_path / "out", 0)
-    trained, pretrained = results_in(tmp_path / "out")["rows"]
-    assert trained["auroc"] > 0.95
-    assert pretrained["encoder"] == "DINOv2, pretrained"
+    trained, frozen = results_in(tmp_path / "out")["rows"]
+    assert frozen["encoder"] == "DINOv2, pretrained"
+    assert min(trained["auroc"], frozen["auroc"]) > 0.95
 
 
 def test_regression_ood_fits_its_task_and_finds_a_shift(tmp_path):
@@ -181,21 +178,19 @@ def test_published_tables_give_the_mean_and_spread_over_seeds(tmp_path):
     assert "stale" not in page
 
 
-def test_pretrained_ood_encodes_each_image_once(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(pretrained_ood, "load_dinov2", lambda: load_dinov2(TINY_DINOV2, None))
+def test_pretrained_ood_encodes_each_image_once(data, tmp_path, monkeypatch, tiny_hub):
     folder = data("cifar10", pretrained_ood.TEST_SETS[1:])
-    embed = feature_cache.embed
+    encode = pretrained.encode_images
     encoded = []
 
     def counting(backbone, images):
         encoded.append(len(images))
-        return embed(backbone, images)
+        return encode(backbone, images)
 
-    monkeypatch.setattr(feature_cache, "embed", counting)
-    for _ in range(2):
-        pretrained_ood.run(pretrained_ood.Preset(100, 20), folder, tmp_path, 0)
-        assert sum(encoded) == 100 + 20 + 20  # The three outlier sets are the same.
-    assert min(default_aurocs(tmp_path)) > 0.8
+    monkeypatch.setattr(pretrained, "encode_images", counting)
+    pretrained_ood.run(pretrained_ood.Preset(100, 20), folder, tmp_path / "out", 0)
+    assert sum(encoded) == 100 + 20 + 20  # The three outlier sets are the same.
+    assert min(default_aurocs(tmp_path / "out")) > 0.8
 
 
 def test_speed_ratios_are_of_medians_and_take_the_slower_seizure_network():

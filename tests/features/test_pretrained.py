@@ -11,22 +11,27 @@ import bnnood
 from bnnood import BnnoodError
 from bnnood.data.pixels import conform
 from bnnood.features.dinov2_weights import HUB_NAME, load_dinov2
-from bnnood.features.pretrained import embed
+from bnnood.features.pretrained import encode_images, frozen_model
 
 TINY = Path(__file__).parents[1] / "fixtures" / "tiny_dinov2"
 
 
+def embed(images):
+    weights = load_dinov2(str(TINY), None)
+    return encode_images(frozen_model(weights.module, weights.params), images).inputs
+
+
 def test_features_match_transformers():
     images = np.random.RandomState(0).randint(0, 256, (3, 224, 224, 3))
-    features = embed(load_dinov2(str(TINY), None)[1], images)
+    features = embed(images)
     np.testing.assert_allclose(features, np.load(TINY / "expected.npy"), atol=2e-5)
 
 
-def test_fitting_on_images_is_fitting_on_their_features(quiet_fit):
+def test_a_baseline_on_images_is_that_baseline_on_their_features(quiet_fit):
     images, labels = stripes(60, seed=0)
-    features = embed(load_dinov2(str(TINY), None)[1], conform(images, (224, 224, 3)))
-    direct = bnnood.fit(images, labels, encoder=TINY, epochs=2).score(images[:5])
-    staged = quiet_fit(features, labels, epochs=2).score(features[:5])
+    features = embed(conform(images, (224, 224, 3)))
+    direct = bnnood.fit(images, labels, encoder=TINY, method="knn", epochs=2).score(images[:5])
+    staged = quiet_fit(features, labels, method="knn", epochs=2).score(features[:5])
     np.testing.assert_allclose(direct.score, staged.score, rtol=1e-5)
     np.testing.assert_array_equal(direct.prediction, staged.prediction)
 
@@ -43,7 +48,9 @@ def test_large_images_default_to_the_hub_encoder_which_is_named_not_copied(tmp_p
     detector = bnnood.fit(images)
     detector.save(tmp_path / "guard")
     assert (detector.encoder, requested) == ("dinov2", {HUB_NAME})
-    assert (tmp_path / "guard").stat().st_size < (TINY / "model.safetensors").stat().st_size / 2
+    assert not [
+        name for name in safetensors.numpy.load_file(tmp_path / "guard") if "kernel" in name
+    ]
     other_size = images[:2, :20, :30, 0]
     loaded = bnnood.load(tmp_path / "guard").score(other_size)
     np.testing.assert_array_equal(loaded.score, detector.score(other_size).score)

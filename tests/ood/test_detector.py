@@ -95,15 +95,6 @@ def test_recalibration_restores_the_rate_after_a_drift(embedding_detector):
     assert after.flag(alpha=0.05).mean() == pytest.approx(0.05, abs=0.025)
 
 
-def test_groups_keep_near_copies_from_spoiling_the_calibration(quiet_fit):
-    rng = np.random.default_rng(0)
-    patients = np.repeat(np.arange(100), 10)
-    rows = rng.normal(size=(100, 32))[patients] + 0.05 * rng.normal(size=(1000, 32))
-    new_patients = rng.normal(size=(300, 32))
-    assert quiet_fit(rows).score(new_patients).flag(alpha=0.1).mean() > 0.8
-    assert quiet_fit(rows, groups=patients).score(new_patients).flag(alpha=0.1).mean() < 0.3
-
-
 def test_pixel_types_give_the_same_scores(image_detector):
     expected = image_detector.score(IMAGES[:9]).score
     for twin in (IMAGES[:9] / 255, IMAGES[:9].astype(np.uint16) * 257, IMAGES[:9].tolist()):

@@ -9,8 +9,9 @@ from synthetic import blobs
 import bnnood
 from bnnood.features import sources
 from bnnood.features.network import NetworkSource
+from bnnood.features.source import Encoded
 from bnnood.ood.views import VIEWS
-from bnnood.ood.views.view import View
+from bnnood.ood.views.view import Finding, Share, View
 
 DATA, CLASSES = blobs(600, seed=0)
 HELD_OUT = blobs(400, seed=1)[0]
@@ -22,17 +23,20 @@ class Level(NamedTuple):
 
 def test_a_new_view_is_fitted_scored_and_saved(tmp_path, monkeypatch, embedding_detector):
     view = View(
+        reason="a high last column",
         vectors=lambda mean: mean.embedding,
-        weight=lambda mean: 50.0,
-        fit=lambda vectors, classes: Level(vectors[:, -1].mean()),
-        score=lambda level, vectors: vectors[:, -1] - level.mean,
+        share=lambda setting: Share(50.0),
+        fit=lambda vectors, classes, whole: Level(vectors[:, -1].mean()),
+        score=lambda level, vectors: Finding(vectors[:, -1] - level.mean),
         state_type=Level,
     )
     monkeypatch.setitem(VIEWS, "last column", view)
     bnnood.fit(DATA, CLASSES, calibration=HELD_OUT, epochs=5).save(tmp_path / "guard")
     high = np.array([5, 0, 0, 0, 0, 0, 0, 2.5])
     assert embedding_detector.score(high).p_value > 0.2
-    assert bnnood.load(tmp_path / "guard").score(high).p_value < 0.03
+    result = bnnood.load(tmp_path / "guard").score(high)
+    assert result.p_value < 0.03
+    assert result.reason[0].startswith("a high last column")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,7 +49,7 @@ class Magnitudes(NetworkSource):
         return super().choose(inputs, request._replace(encoder=None)) if wanted else None
 
     def encode(self, converted):
-        return np.abs(converted)
+        return Encoded(np.abs(converted))
 
 
 def test_a_new_source_is_chosen_used_and_saved(tmp_path, monkeypatch):

@@ -4,17 +4,19 @@ No single view is safe: outliers often lie near the mean of a network's embeddin
 predictions. docs/methods.md says what each view catches.
 """
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from bnnood.features.source import Encoded
 from bnnood.nn.sampler import Model, Output
 from bnnood.ood.averaging import DRAWS, average, averaged_outputs, reference_outputs
-from bnnood.ood.contract import DrawKeys, Method, Reference, fix_keys
+from bnnood.ood.contract import DrawKeys, Explanation, Method, Reference, fix_keys
 from bnnood.ood.views import VIEWS
-from bnnood.ood.views.view import View
+from bnnood.ood.views.view import Finding, Setting, Share, View
 from bnnood.runtime.records import from_tree, to_tree
 from bnnood.runtime.tiles import map_tiles
 from bnnood.stats.surprise import SurpriseScale, fit_surprise, surprise
@@ -28,47 +30,74 @@ class FittedView(NamedTuple):
     learned: dict = {}  # noqa: RUF012
     """The view's own state, as a tree of arrays."""
 
+    def part(self, scores: np.ndarray) -> np.ndarray:
+        """What these scores of the view add to the detector's."""
+        return self.weight * np.maximum(surprise(self.scale, scores) - self.floor, 0)
+
 
 class ViewsState(NamedTuple):
     keys: np.ndarray
     views: dict[str, FittedView]
     """By their names in `VIEWS`."""
+    is_frozen: np.ndarray = np.asarray(False)
+    """Whether the views see the encoded inputs themselves, and not a network's draws."""
 
 
 def fit(key: jax.Array, model: Model, reference: Reference, draws: int = DRAWS) -> ViewsState:
+    """On a network's outputs. `cross_fitting.py` fits the views of frozen features."""
     drawn = DrawKeys(fix_keys(key, model, draws))
     fitted, classes = reference_outputs(model, drawn, reference)
     held_out = averaged_outputs(model, drawn, reference.validation, "Validation")
+    setting = Setting("network", fitted.logits is not None, fitted.features is not None)
     views = {}
-    for name, view in VIEWS.items():
-        weight = view.weight(fitted)
-        learned = view.fit(view.vectors(fitted), classes) if weight else None
+    for name, share in shares_for(setting).items():
+        view = VIEWS[name]
+        learned = view.fit(view.vectors(fitted), classes, None)
         if learned is not None:
-            scale = fit_surprise(_view_scores(view, learned, held_out))
-            views[name] = FittedView(
-                scale, np.asarray(weight), np.asarray(view.floor), to_tree(learned)
-            )
+            ordinary = look(view, learned, view.vectors(held_out))
+            views[name] = fitted_view(learned, ordinary.score, share)
     return ViewsState(drawn.keys, views)
 
 
-def score(state: ViewsState, draws: Output) -> np.ndarray:
-    return np.sum(list(weighted_surprises(state, draws).values()), axis=0)
-
-
-def weighted_surprises(state: ViewsState, draws: Output) -> dict[str, np.ndarray]:
-    """Each view's part of the score."""
-    mean = average(draws)
-    parts = {}
-    for name, fitted in sorted(state.views.items()):
+def explain(state: ViewsState, draws: Output, encoded: Encoded | None = None) -> Explanation:
+    if state.is_frozen:
+        assert encoded is not None
+        mean = Output(encoded.inputs, features=encoded.patches)
+    else:
+        mean = average(draws)
+    findings = {}
+    for name, fitted in state.views.items():
         view = VIEWS[name]
-        scores = _view_scores(view, from_tree(view.state_type, fitted.learned), mean)
-        excess = np.maximum(surprise(fitted.scale, scores) - fitted.floor, 0)
-        parts[name] = fitted.weight * excess
-    return parts
+        findings[name] = look(view, from_tree(view.state_type, fitted.learned), view.vectors(mean))
+    return add_up(state.views, findings)
 
 
-def _view_scores(view: View, learned: Any, mean: Output) -> np.ndarray:
-    return map_tiles(partial(view.score, jax.device_put(learned)), view.vectors(mean))
+def score(state: ViewsState, draws: Output) -> np.ndarray:
+    return explain(state, draws).total()
 
 
-METHOD = Method(fit, score, state_type=ViewsState)
+def shares_for(setting: Setting) -> dict[str, Share]:
+    """Of the views that count."""
+    shares = {name: view.share(setting) for name, view in VIEWS.items()}
+    return {name: share for name, share in shares.items() if share.weight}
+
+
+def look(view: View, learned: Any, vectors: np.ndarray) -> Finding:
+    return map_tiles(partial(view.score, jax.device_put(learned)), vectors, view.tile)
+
+
+def fitted_view(learned: Any, ordinary_scores: np.ndarray, share: Share) -> FittedView:
+    scale = fit_surprise(ordinary_scores)
+    return FittedView(scale, np.asarray(share.weight), np.asarray(share.floor), to_tree(learned))
+
+
+def add_up(views: Mapping[str, FittedView], findings: Mapping[str, Finding]) -> Explanation:
+    names = sorted(views)
+    parts = {name: views[name].part(findings[name].score) for name in names}
+    for name in names:
+        if findings[name].nearest is not None:
+            return Explanation(parts, findings[name].nearest, findings[name].columns)
+    return Explanation(parts)
+
+
+METHOD = Method(fit, score, state_type=ViewsState, explain=explain)

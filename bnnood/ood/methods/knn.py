@@ -31,8 +31,8 @@ def fit(key: jax.Array, model: Model, reference: Reference, draws: int = DRAWS) 
 
 def score(state: KnnState, draws: Output) -> np.ndarray:
     vectors = unit_length(average(draws).embedding)
-    distance = map_tiles(partial(cosine_distance, jax.device_put(state.neighbours)), vectors)
-    return np.sqrt(2 * np.maximum(distance, 0))
+    found = map_tiles(partial(cosine_distance, jax.device_put(state.neighbours)), vectors)
+    return np.sqrt(2 * np.maximum(found.score, 0))
 
 
 METHOD = Method(fit, score, state_type=KnnState)

@@ -1,20 +1,21 @@
 """The report on a batch of scored inputs."""
 
-import io
+from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from bnnood.data import image_files, pixels
-from bnnood.data.inputs import Inputs
-from bnnood.ood.report.summary import summarise
+from bnnood.data.thumbnails import picture_of
+from bnnood.ood.report.summary import most_unusual, reason, summarise, verdict
 from bnnood.ood.result import Result
 from bnnood.report.figures import distributions
-from bnnood.report.page import figure_url, png_url, write_page
+from bnnood.report.heat import overlay
+from bnnood.report.page import figure_url, image_url, picture_url, write_page
+from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.storage import PathLike
 from bnnood.stats.flags import make_rule
 
 SHOWN = 48
+_ALWAYS_EXPLAINED = 3
 _THUMBNAIL_SIDE = 160
 
 
@@ -30,43 +31,46 @@ def write_report(
     """Write a self-contained HTML report of `result`, flagged as by `bnnood.flag`."""
     summary = summarise(result, make_rule(fdr, fwer, alpha, procedure))
     figure = distributions(result.score, result.p_value, result.calibration_scores)
-    most_unusual = [
-        {
-            "id": result.id[row],
-            "score": result.score[row],
-            "p_value": result.p_value[row],
-            "prediction": result.prediction[row],
-            "flagged": summary.flags[row],
-            "thumbnail": _thumbnail(result._inputs, int(row)),
-        }
-        for row in np.argsort(-result.score, kind="stable")[:SHOWN]
-    ]
+    rows = most_unusual(result)[:SHOWN].tolist()
+    entries = []
+    with progress_bar("Drawing", len(rows)) as bar:
+        for rank, row in enumerate(rows):
+            is_explained = summary.flags[row] or result.suspect[row] or rank < _ALWAYS_EXPLAINED
+            entries.append(_entry(result, summary.flags, row, is_explained))
+            bar.update()
     write_page(
         path,
         "ood/report/report.html.jinja",
         headline=summary.headline,
         summary=summary,
-        name=result._inputs.name,
+        name=result.evidence.inputs.name,
         count=len(result.score),
         calibration_size=len(result.calibration_scores),
         chart=figure_url(figure),
-        inputs=most_unusual,
+        inputs=entries,
     )
 
 
-def _thumbnail(inputs: Inputs, row: int) -> str | None:
-    if inputs.array is None:
-        image = image_files.read_image(inputs.path(row), _THUMBNAIL_SIDE)
-    else:
-        image = inputs.rows(row, row + 1)[0]
-        image = image[..., None] if image.ndim == 2 else image
-        if image.ndim != 3 or image.shape[-1] not in pixels.CHANNEL_COUNTS:
-            return None
-        scaled = pixels.to_byte_scale(image)
-        image = np.interp(image, (image.min(), image.max()), (0, 255)) if scaled is None else scaled
-    shown = np.rint(image).clip(0, 255).astype(np.uint8) if image.dtype.kind == "f" else image
-    picture = Image.fromarray(shown[..., 0] if shown.shape[-1] == 1 else shown)
-    picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    encoded = io.BytesIO()
-    picture.save(encoded, "png")
-    return png_url(encoded)
+def _entry(result: Result, flags: np.ndarray, row: int, is_explained: bool) -> dict[str, Any]:
+    evidence = result.evidence
+    picture = picture_of(evidence.inputs, row, _THUMBNAIL_SIDE)
+    heat_map = None
+    if picture and is_explained and evidence.has_heat_maps:
+        heat_map = picture_url(overlay(picture, evidence.patch_grid(row)))
+    files = map(evidence.familiar.thumbnail, evidence.nearest_rows()[row])
+    nearest = [
+        {"id": name, "thumbnail": file and image_url(file, "jpeg")}
+        for name, file in zip(result.nearest[row], files, strict=True)
+    ]
+    return {
+        "id": result.id[row],
+        "score": result.score[row],
+        "p_value": result.p_value[row],
+        "prediction": result.prediction[row],
+        "verdict": verdict(result, flags, row),
+        "reason": reason(result, flags, row),
+        "is_explained": bool(is_explained),
+        "thumbnail": picture and picture_url(picture),
+        "heat_map": heat_map,
+        "nearest": nearest,
+    }

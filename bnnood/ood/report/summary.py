@@ -7,7 +7,7 @@ import numpy as np
 
 from bnnood.ood.result import Result
 from bnnood.runtime.errors import BnnoodWarning
-from bnnood.stats.flags import Rule, fewest_flags
+from bnnood.stats.flags import Rule, calibration_needed, fewest_flags
 
 SHIFT_LEVEL = 0.01
 _FEWEST_FOR_SHIFT = 10
@@ -23,6 +23,8 @@ class Summary(NamedTuple):
     flags: np.ndarray
     headline: str
     promise: str
+    suspects: str
+    """What the second tier means, or nothing if no input is in it without a flag."""
     cautions: list[str]
     shift: str
 
@@ -34,14 +36,65 @@ def summarise(result: Result, rule: Rule) -> Summary:
     cautions = [str(warning.message) for warning in caught]
     size = len(result.calibration_scores)
     fewest = fewest_flags(rule, result.p_value, size)
-    if not flags.any() and not cautions and fewest is not None and fewest > 1:
+    is_beyond = (result.p_value <= result.least_p_value) & (result.least_p_value < 1)
+    if np.any(is_beyond & ~flags):
+        cautions = [_out_of_reach(result, rule, is_beyond, flags)]
+    elif not flags.any() and not cautions and fewest is not None and fewest > 1:
         cautions.append(
             f"With {size:,} calibration inputs, this level flags either none of a batch this size "
             f"or at least {fewest:,}. To catch rarer outliers, use a per-input rate (alpha)."
         )
     inputs = "input" if len(flags) == 1 else "inputs"
     headline = f"{flags.sum():,} of {len(flags):,} {inputs} flagged as unfamiliar"
-    return Summary(flags, headline, _promise(rule, len(flags)), cautions, _shift(result))
+    suspects = int(np.sum(result.suspect & ~flags))
+    if suspects:
+        headline += f"; {suspects:,} {'more ' if flags.any() else ''}suspect"
+    meaning = _suspect_promise(result) if suspects else ""
+    return Summary(flags, headline, _promise(rule, len(flags)), meaning, cautions, _shift(result))
+
+
+def most_unusual(result: Result) -> np.ndarray:
+    """The rows by p-value, and equal ones by score. Per class, the two orders differ."""
+    return np.lexsort((-result.score, result.p_value))
+
+
+def verdict(result: Result, flags: np.ndarray, row: int) -> str:
+    if flags[row]:
+        return "flagged"
+    return "suspect" if result.suspect[row] else "not flagged"
+
+
+def reason(result: Result, flags: np.ndarray, row: int) -> str:
+    """A flag always has its reason, however loose the level."""
+    return result.reason[row] or (result.evidence.reason(row) if flags[row] else "")
+
+
+def _suspect_promise(result: Result) -> str:
+    rate = result.suspect_rate
+    expected = round(rate * len(result.score), 1)
+    return (
+        f"A suspect input is extreme on its own. An ordinary input has at most a {100 * rate:.2g}% "
+        f"chance of that, so on average up to {expected:,g} here would be."
+    )
+
+
+def _out_of_reach(result: Result, rule: Rule, is_beyond: np.ndarray, flags: np.ndarray) -> str:
+    """Say what it would take to flag the inputs that no calibration score can tell apart."""
+    missed = is_beyond & ~flags
+    own_size = round(1 / result.least_p_value[missed].max()) - 1
+    size = len(result.calibration_scores)
+    needed = calibration_needed(rule, result.p_value, size, int(np.sum(is_beyond | flags)))
+    subject = "1 input scores" if missed.sum() == 1 else f"{missed.sum():,} inputs score"
+    whose = " of their class" if own_size < size else ""
+    advice = "raise the level"
+    if rule.rate != "alpha":
+        advice = "use a per-input rate (--alpha 0.05, or alpha=0.05)"
+    return (
+        f"{subject} above all {own_size:,} calibration inputs{whose}, but {rule.rate} "
+        f"{rule.level:g} is out of reach in a batch of {len(flags):,}. It needs {needed:,} "
+        f"calibration inputs: {max(needed - own_size, 1):,} more ordinary inputs than now. "
+        f"Until you have them, review the suspects, or {advice}."
+    )
 
 
 def _promise(rule: Rule, count: int) -> str:

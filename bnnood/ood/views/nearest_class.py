@@ -1,8 +1,9 @@
 """ARHT between an input and its nearest class, under the within-class covariance."""
 
+import jax
 import numpy as np
 
-from bnnood.ood.views.view import View, unit_length
+from bnnood.ood.views.view import Finding, Setting, Share, View, unit_length
 from bnnood.stats.moments import class_moments
 from bnnood.stats.whitened import Whitened, fit_whitened, whitened_statistic
 
@@ -10,7 +11,7 @@ RELATIVE_RIDGES = np.array([0.01, 0.05, 0.1])
 """The paper's grid, in units of the mean variance, so that the embedding's scale is irrelevant."""
 
 
-def fit(vectors: np.ndarray, classes: np.ndarray) -> Whitened | None:
+def fit(vectors: np.ndarray, classes: np.ndarray, whole: None = None) -> Whitened | None:
     if 2 * len(np.unique(classes)) > len(vectors):  # Too few a class to estimate their spread.
         classes = np.zeros_like(classes)
     total_variance = vectors.var(axis=0, dtype=np.float64).mean()
@@ -22,20 +23,34 @@ def fit(vectors: np.ndarray, classes: np.ndarray) -> Whitened | None:
     return fit_whitened(counts, means, scatter, unit * RELATIVE_RIDGES)
 
 
+def score(state: Whitened, vectors: jax.Array) -> Finding:
+    return Finding(whitened_statistic(state, vectors))
+
+
+def _embedding_share(setting: Setting) -> Share:
+    return Share(1.0 if setting.nature == "network" and not setting.has_features else 0.0)
+
+
+def _channels_share(setting: Setting) -> Share:
+    # Mildly odd colours say nothing about a new class, and would only blur the other views.
+    return Share(3.0 if setting.has_features else 0.0, floor=1.5)
+
+
 EMBEDDING = View(
+    reason="far from every class",
     vectors=lambda mean: mean.embedding,
-    weight=lambda mean: 1.0 if mean.features is None else 0.0,
+    share=_embedding_share,
     fit=fit,
-    score=whitened_statistic,
+    score=score,
     state_type=Whitened,
 )
 DIRECTION = EMBEDDING._replace(
+    reason="an unusual combination of features",
     vectors=lambda mean: unit_length(mean.embedding),
-    weight=lambda mean: 1.0,
+    share=lambda setting: Share(1.0 if setting.nature == "network" else 0.0),
 )
 CHANNELS = EMBEDDING._replace(
+    reason="unusual colour, contrast or sharpness",
     vectors=lambda mean: mean.features,
-    weight=lambda mean: 0.0 if mean.features is None else 3.0,
-    # Mildly odd colours say nothing about a new class, and would only blur the other views.
-    floor=1.5,
+    share=_channels_share,
 )

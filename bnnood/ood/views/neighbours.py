@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bnnood.ood.views.view import View, unit_length
+from bnnood.ood.views.view import NEAREST, Finding, Share, View, unit_length
 from bnnood.stats.precision import exact_matmul
 
 BANK_SIZE = 5000
@@ -19,7 +19,7 @@ class Neighbours(NamedTuple):
     """For the nearest of them, the second nearest, and so on."""
 
 
-def fit(vectors: np.ndarray, classes: np.ndarray) -> Neighbours:
+def fit(vectors: np.ndarray, classes: np.ndarray, whole: None = None) -> Neighbours:
     bank = vectors[:BANK_SIZE]
     class_size = len(bank) // len(np.unique(classes))
     count = int(np.clip(class_size // 25, 1, 10))
@@ -27,14 +27,18 @@ def fit(vectors: np.ndarray, classes: np.ndarray) -> Neighbours:
 
 
 @jax.jit
-def cosine_distance(state: Neighbours, vectors: jax.Array) -> jax.Array:
-    similarity, _ = jax.lax.top_k(exact_matmul(vectors, state.bank.T), len(state.weights))
-    return jnp.sum((1 - similarity) * state.weights, axis=-1)
+def cosine_distance(state: Neighbours, vectors: jax.Array) -> Finding:
+    count = len(state.weights)
+    similarity = exact_matmul(vectors, state.bank.T)
+    highest, nearest = jax.lax.top_k(similarity, max(count, NEAREST))
+    distance = jnp.sum((1 - highest[:, :count]) * state.weights, axis=-1)
+    return Finding(distance, nearest[:, :NEAREST])
 
 
 NEIGHBOURS = View(
+    reason="unlike any ordinary input",
     vectors=lambda mean: unit_length(mean.embedding),
-    weight=lambda mean: 1.0,
+    share=lambda setting: Share(1.0 if setting.nature == "network" else 0.0),
     fit=fit,
     score=cosine_distance,
     state_type=Neighbours,

@@ -1,6 +1,8 @@
-"""A CSV of embeddings: one input a row, with optional `id`, `label` and `group` columns."""
+"""A CSV of inputs: one a row, with optional `id`, `label` and `group` columns."""
 
 import re
+import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -8,50 +10,52 @@ from typing import Any
 
 import numpy as np
 
+from bnnood.data.cells import ROLES, code_text, is_number, plain_number, roles_of, value_of
 from bnnood.data.table import Row, read_rows
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.progress import progress_bar
 
-_ROLES = {
-    **dict.fromkeys(("id", "file", "filename", "path", "name"), "ids"),
-    **dict.fromkeys(("label", "labels", "class", "target"), "labels"),
-    **dict.fromkeys(("group", "groups"), "groups"),
-    **dict.fromkeys(("", "index", "unnamed: 0"), "index"),
-}
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _SAMPLE_ROWS = 60
-_ADVICE = "Every column must hold numbers, except those headed id, label and group."
 
 
-def read_embedding_table(path: Path) -> dict[str, Any]:
-    """The `embedding` array, with `columns`, `ids`, `labels` and `groups` if the file has them."""
+def read_table_file(path: Path) -> dict[str, Any]:
+    """The fields of `Inputs`: `array` and `levels`, and `columns`, `ids`, `labels` and `groups`."""
     rows = read_rows(path)
     header, used, leading = _find_table(list(islice(rows, _SAMPLE_ROWS)), path)
     roles = _roles(header, used, path)
-    numeric = [column for column in used if column not in roles.values()]
-    if not numeric:
-        raise BnnoodError(f"{path} has no embedding columns. {_ADVICE}")
-    names = {c: header[c] if header else str(c + 1) for c in numeric}
-    parser, vectors = _NumberParser(path, names), []
-    text: dict[str, list[str]] = {role: [] for role in roles}
+    names = {
+        column: header[column] if header else str(column + 1)
+        for column in used
+        if column not in roles.values()
+    }
+    if not names:
+        raise BnnoodError(f"{path} has no columns besides its id, label and group.")
+    parser = _CellParser(path, names)
+    about: dict[str, list[str]] = {role: [] for role in roles}
     with progress_bar("Reading", None, "row") as bar:
         for row in _body(chain(leading, rows), header, used, path):
-            vectors.append(parser.parse(row))
+            parser.add(row)
             for role, column in roles.items():
-                text[role].append(row.cells[column])
+                about[role].append(row.cells[column])
             bar.update()
-    if not vectors:
+    if not parser.vectors:
         raise BnnoodError(f"{path} has a header but no rows.")
     parser.require_clear_marks()
-    embedding = np.stack(vectors)
-    _check_for_stray_integers(embedding, list(names.values()), header is not None, path)
+    array = np.stack(parser.vectors)
+    levels = code_text(array, parser.texts, parser.place)
+    if not levels:
+        _check_for_stray_integers(array, list(names.values()), header is not None, path)
+    elif header is None:
+        raise BnnoodError(f"{path} has columns of text but no header. Add a row that names them.")
     return {
-        "embedding": embedding,
+        "array": array,
+        "levels": levels,
         "columns": [name.lower() for name in names.values()] if header else None,
-        "ids": text.get("ids") or text.get("index") or range(len(embedding)),
-        "labels": _categories(text.get("labels", [])),
-        "groups": _categories(text.get("groups", [])),
+        "ids": about.get("ids") or about.get("index") or range(len(array)),
+        "labels": _categories(about.get("labels", [])),
+        "groups": _categories(about.get("groups", [])),
     }
 
 
@@ -59,27 +63,28 @@ def _find_table(sample: list[Row], path: Path) -> tuple[list[str] | None, list[i
     """The header, the columns that are in use, and the sampled rows below the header."""
     typical = sorted(sample[len(sample) // 2 :], key=lambda row: row.filled)
     typical_cells = typical[len(typical) // 2].cells
-    numeric = [c for c, cell in enumerate(typical_cells) if _is_number(cell)]
+    numeric = [c for c, cell in enumerate(typical_cells) if is_number(cell)]
     if not numeric:
-        raise BnnoodError(f"Found no rows of numbers in {path}. {_ADVICE}")
+        return _find_table_of_text(sample)
 
     def is_title(row: Row) -> bool:
         cells = _padded(row, len(typical_cells))
         too_short = not cells[numeric[-1]] and row.filled < typical[-1].filled
-        all_text = not any(map(_is_number, cells))
-        lone = row.filled < len(numeric) / 2 and not _is_number(cells[numeric[0]])
+        all_text = not any(map(is_number, cells))
+        lone = row.filled < len(numeric) / 2 and not is_number(cells[numeric[0]])
         return cells[0].startswith("#") or (too_short and (all_text or lone))
 
     start = next((i for i, row in enumerate(sample) if not is_title(row)), 0)
     if start and _names_every_column(sample[start - 1], typical_cells):
         start -= 1  # NumPy writes its header as a comment.
-    first, below = sample[start], sample[start + 1 :]
+    first = sample[start]
+    below = sample[start + 1 :]
     width = max(len(row.cells) for row in sample[start:])
     cells = _padded(first, width)
     used = [c for c in range(width) if any(_padded(row, width)[c] for row in sample[start:])]
     if _is_header(cells, numeric, below):
         return [cells[0].lstrip("# "), *cells[1:]], used, below
-    if start and not any(map(_is_number, sample[start - 1].cells)) and sample[start - 1].filled > 1:
+    if start and not any(map(is_number, sample[start - 1].cells)) and sample[start - 1].filled > 1:
         raise BnnoodError(
             f"Line {sample[start - 1].line} of {path} looks like a header, but has fewer names "
             "than the rows have values. Name every column, or remove the line."
@@ -87,15 +92,23 @@ def _find_table(sample: list[Row], path: Path) -> tuple[list[str] | None, list[i
     return None, used, sample[start:]
 
 
+def _find_table_of_text(sample: list[Row]) -> tuple[list[str], list[int], list[Row]]:
+    """With no numbers to tell it by, the header is the first row that is as full as any."""
+    start = max(range(len(sample)), key=lambda index: sample[index].filled)
+    width = max(len(row.cells) for row in sample[start:])
+    used = [c for c in range(width) if any(_padded(row, width)[c] for row in sample[start:])]
+    return _padded(sample[start], width), used, sample[start + 1 :]
+
+
 def _names_every_column(row: Row, typical_cells: list[str]) -> bool:
     return row.cells[0].startswith("#") and row.filled == len(typical_cells) > 1
 
 
 def _is_header(cells: list[str], numeric: list[int], below: list[Row]) -> bool:
-    if {_ROLES.get(cell.lower()) for cell in cells if cell} & {"ids", "labels", "groups", "index"}:
+    if {ROLES.get(cell.lower()) for cell in cells if cell} & {"ids", "labels", "groups", "index"}:
         return True
     names = [cells[column] for column in numeric if cells[column]]
-    if sum(not _is_number(name) for name in names) > len(names) / 2:
+    if sum(not is_number(name) for name in names) > len(names) / 2:
         return True
     # pandas heads unnamed columns 0, 1, 2, ...
     counting = any(names == [str(i + first) for i in range(len(names))] for first in (0, 1))
@@ -104,26 +117,19 @@ def _is_header(cells: list[str], numeric: list[int], below: list[Row]) -> bool:
 
 
 def _roles(header: list[str] | None, used: list[int], path: Path) -> dict[str, int]:
-    roles: dict[str, int] = {}
-    for column in used if header else ():
-        assert header is not None
-        role = _ROLES.get(header[column].lower())
-        if not header[column] and column != used[0]:
+    if header is None:
+        return {}
+    for column in used[1:]:
+        if not header[column]:
             raise BnnoodError(f"Column {column + 1} of {path} has values but no name. Name it.")
-        if role in roles:
-            raise BnnoodError(
-                f"{path} has both {header[roles[role]]!r} and {header[column]!r} for its "
-                f"{role}. Remove one of the two columns."
-            )
-        if role:
-            roles[role] = column
-    return roles
+    return roles_of({column: header[column] for column in used}, path)
 
 
 def _body(
     rows: Iterable[Row], header: list[str] | None, used: list[int], path: Path
 ) -> Iterator[Row]:
-    width, in_use = used[-1] + 1, set(used)
+    width = used[-1] + 1
+    in_use = set(used)
     unused = [column for column in range(width) if column not in in_use]
     for row in rows:
         cells = _padded(row, width)
@@ -133,37 +139,70 @@ def _body(
             raise BnnoodError(f"Line {row.line} of {path} has more values than the rows above it.")
         if _SUMMARY.fullmatch(cells[used[0]]):
             raise BnnoodError(f"Line {row.line} of {path} is a {cells[used[0]]!r} row. Remove it.")
+        if len(row.cells) < width:
+            raise BnnoodError(
+                f"Line {row.line} of {path} has fewer cells than the table has columns. Remove "
+                "it if it is a note or was cut short. A gap needs its separator."
+            )
+        if row.filled == 1 and len(used) > 2 and " " in cells[used[0]]:
+            raise BnnoodError(f"Line {row.line} of {path} looks like a note, not a row. Remove it.")
         yield Row(row.line, cells)
 
 
-class _NumberParser:
-    """Reads decimal points or decimal commas, and remembers which it met."""
+class _CellParser:
+    """Collects the rows' numbers and text. It reads decimal points or decimal commas."""
 
     def __init__(self, path: Path, names: dict[int, str]) -> None:
-        self.path, self.names = path, names
-        self.has_point = self.has_decimal_comma = False
+        self.path = path
+        self.names = names
+        self.vectors: list[np.ndarray] = []
+        self.lines: list[int] = []
+        self.texts: dict[int, dict[int, str]] = defaultdict(dict)
+        self.has_point = False
+        self.has_decimal_comma = False
         self.first_comma: tuple[int, str] | None = None
 
-    def parse(self, row: Row) -> np.ndarray:
+    def add(self, row: Row) -> None:
         cells = [row.cells[column] for column in self.names]
-        joined = "".join(cells)
-        self.has_point |= "." in joined
-        if "," in joined:
-            commas = [cell for cell in cells if "," in cell]
-            self.first_comma = self.first_comma or (row.line, commas[0])
-            self.has_decimal_comma = self.has_decimal_comma or not all(
-                map(_THOUSANDS.fullmatch, commas)
+        vector = self._plain_numbers(cells)
+        if vector is None:
+            vector = self._any_cells(cells, row.line)
+        self.vectors.append(vector)
+        self.lines.append(row.line)
+        infinite = np.flatnonzero(np.isinf(vector))
+        if len(infinite):
+            raise BnnoodError(
+                f"{self.place(-1, infinite[0])} is {cells[infinite[0]][:40]!r}, not a finite "
+                "number. Correct it, or empty the cell."
             )
+
+    def place(self, row: int, column: int) -> str:
+        return f"Line {self.lines[row]} of {self.path}: column {list(self.names.values())[column]}"
+
+    def _plain_numbers(self, cells: list[str]) -> np.ndarray | None:
+        """The quick way, for a row of nothing else."""
+        joined = "".join(cells)
+        if "_" in joined:
+            return None
         try:
-            plain = joined.isascii() and "," not in joined
-            vector = np.array(cells if plain else list(map(_plain, cells)), np.float64)
+            vector = np.array(cells, np.float64)
         except ValueError:
-            vector = np.array([float(_plain(c)) if _is_number(c) else np.nan for c in cells])
-        bad = np.flatnonzero(~np.isfinite(vector))
-        if len(bad):
-            name, cell = list(self.names.values())[bad[0]], cells[bad[0]]
-            found = f"is {cell[:40]!r}, not a finite number" if cell else "is empty"
-            raise BnnoodError(f"Line {row.line} of {self.path}: column {name} {found}. {_ADVICE}")
+            return None
+        self.has_point |= "." in joined
+        return vector
+
+    def _any_cells(self, cells: list[str], line: int) -> np.ndarray:
+        vector = np.full(len(cells), np.nan)
+        for column, cell in enumerate(cells):
+            value = value_of(cell)
+            if isinstance(value, str):
+                self.texts[column][len(self.vectors)] = sys.intern(value)
+                continue
+            vector[column] = value
+            self.has_point |= "." in cell
+            if "," in cell:
+                self.first_comma = self.first_comma or (line, cell)
+                self.has_decimal_comma |= not _THOUSANDS.fullmatch(cell)
         return vector
 
     def require_clear_marks(self) -> None:
@@ -189,28 +228,16 @@ def _check_for_stray_integers(
     )
     if not has_header:
         raise BnnoodError(f"{message}; if not, add a header row with any other names.")
-    warn(f"{message}. It was read as part of the embedding.")
+    warn(f"{message}. It was read as one of the measurements.")
 
 
 def _categories(cells: list[str]) -> list[Any] | None:
     if not any(cells):
         return None
     if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})([.,]0+)?", cell) for cell in cells):
-        return [int(float(_plain(cell))) for cell in cells]
+        return [int(float(plain_number(cell))) for cell in cells]
     return [cell or None for cell in cells]
 
 
 def _padded(row: Row, width: int) -> list[str]:
     return row.cells + [""] * (width - len(row.cells))
-
-
-def _plain(cell: str) -> str:
-    return cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")
-
-
-def _is_number(cell: str) -> bool:
-    try:
-        float(_plain(cell))
-    except ValueError:
-        return False
-    return True

@@ -1,0 +1,141 @@
+"""Each column of a table as numbers of about unit size, in a way that its unit cannot change."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+EMBEDDING_WIDTH = 32
+"""Narrower arrays are tables. So are wider ones whose values repeat."""
+_SKEWED = 2.0
+_SKEW_KNEE = 4.0
+"""In mean deviations from the median. Beyond it, a skewed column is taken in logarithms."""
+_MOST_LEVELS = 50
+_SEEN_ONCE_SHARE = 0.01
+_FAR_FROM_ZERO = 100
+_LARGEST = 1e12
+"""So that squares stay finite in float32."""
+
+
+class Columns(NamedTuple):
+    """Each field but the last two has an entry for each of the table's columns."""
+
+    is_text: np.ndarray
+    median: np.ndarray
+    """It also stands in for a gap."""
+    knee: np.ndarray
+    """For a skewed column, x becomes `asinh((x - median) / knee)`. For the others it is 0."""
+    centre: np.ndarray
+    scale: np.ndarray
+    """It is 0 for a column that never varied, which then only tells whether it has changed."""
+    has_gaps: np.ndarray
+    is_closed: np.ndarray
+    """Whether the fitted categories seem to be all that there are."""
+    flag_column: np.ndarray
+    """The numbers are followed by flags: one for each common category, and for a column's gaps."""
+    flag_value: np.ndarray
+    """The category's index, NaN for a gap, or -1 for any category without a flag of its own."""
+
+    def origins(self) -> np.ndarray:
+        """The table's column behind each encoded one."""
+        return np.concatenate([np.flatnonzero(~self.is_text), self.flag_column])
+
+
+def looks_like_embeddings(sample: np.ndarray) -> bool:
+    """A network's units take a new value for each input, unless they are off."""
+    if sample.shape[1] < EMBEDDING_WIDTH or np.isnan(sample).any():
+        return False
+    return is_continuous(sample)
+
+
+def is_continuous(sample: np.ndarray) -> bool:
+    distinct_rows = np.unique(sample, axis=0)
+    active = (column[column != 0] for column in distinct_rows.T)
+    shares = [len(np.unique(values)) / len(values) for values in active if len(values) > 2]
+    return bool(shares) and np.median(shares) > 0.5
+
+
+def fit_columns(
+    sample: np.ndarray, levels: Sequence[Sequence[str] | None], are_embeddings: bool
+) -> Columns:
+    """`sample` has NaN for gaps, and indices into `levels` in the columns of text."""
+    is_text = np.array([own is not None for own in levels])
+    has_gaps = np.isnan(sample).any(axis=0)
+    scalings = []
+    is_closed = np.zeros(len(levels), bool)
+    flags: list[tuple[int, float]] = []
+    for column, (values, own) in enumerate(zip(sample.T, levels, strict=True)):
+        present = values[~np.isnan(values)]
+        is_numeric = own is None and len(present) > 0
+        scalings.append(_scaling(present, are_embeddings) if is_numeric else (0.0, 0.0, 0.0, 0.0))
+        if own is not None and not own:
+            has_gaps[column] = True  # The column is left out, so nothing in it is news.
+            continue
+        if own:
+            counts = np.bincount(present.astype(int), minlength=len(own))
+            is_closed[column] = np.sum(counts == 1) <= max(1, _SEEN_ONCE_SHARE * len(values))
+            common = np.argsort(-counts, kind="stable")[: min(_MOST_LEVELS, np.sum(counts > 1))]
+            flags += [(column, level) for level in [*common, -1]]
+        if has_gaps[column]:
+            flags.append((column, np.nan))
+    median, knee, centre, scale = np.array(scalings).T
+    flag_column = np.array([column for column, _ in flags], np.int32)
+    flag_value = np.array([value for _, value in flags], np.float64)
+    return Columns(
+        is_text, median, knee, centre, scale, has_gaps, is_closed, flag_column, flag_value
+    )
+
+
+def encode_rows(columns: Columns, rows: np.ndarray) -> np.ndarray:
+    values = np.where(np.isnan(rows), columns.median, rows)
+    is_skewed = columns.knee > 0
+    values[:, is_skewed] = np.arcsinh(
+        (values - columns.median)[:, is_skewed] / columns.knee[is_skewed]
+    )
+    has_changed = (values != columns.median).astype(np.float64)
+    scaled = np.divide(values - columns.centre, columns.scale, has_changed, where=columns.scale > 0)
+    numbers = scaled[:, ~columns.is_text].clip(-_LARGEST, _LARGEST)
+    return np.hstack([numbers, _flags(columns, rows)], dtype=np.float32)
+
+
+def first_unseen(columns: Columns, rows: np.ndarray) -> np.ndarray:
+    """For each row, a column with a category or a gap that fitting never met, or else -1."""
+    is_unseen = (np.isnan(rows) & ~columns.has_gaps) | ((rows == -1) & columns.is_closed)
+    return np.where(is_unseen.any(axis=1), is_unseen.argmax(axis=1), -1).astype(np.int16)
+
+
+def seen_once(columns: Columns, rows: np.ndarray, is_read: np.ndarray) -> np.ndarray:
+    """The fitted rows that `first_unseen` would report, had each been left out of the fit."""
+    is_gap = np.isnan(rows) & is_read
+    found = is_gap[:, is_gap.sum(axis=0) == 1].any(axis=1)
+    for values in rows[:, columns.is_closed].T:
+        distinct, counts = np.unique(values, return_counts=True)
+        found |= np.isin(values, distinct[counts == 1])
+    return found
+
+
+def _scaling(values: np.ndarray, is_unit: bool) -> tuple[float, float, float, float]:
+    """The median, knee, centre and scale of one column."""
+    median = float(np.median(values))
+    if not np.ptp(values):
+        return median, 0.0, median, 0.0
+    if is_unit:
+        # Zero means that a unit is off, so it is kept, unless float32 would then lose the rest.
+        is_far = abs(median) > _FAR_FROM_ZERO * values.std()
+        return median, 0.0, median if is_far else 0.0, values.std()
+    skewness = np.mean(((values - values.mean()) / values.std()) ** 3)
+    is_two_valued = np.all((values == values.min()) | (values == values.max()))
+    if abs(skewness) <= _SKEWED or is_two_valued:
+        return median, 0.0, values.mean(), values.std()
+    knee = _SKEW_KNEE * np.mean(np.abs(values - median))
+    tamed = np.arcsinh((values - median) / knee)
+    return median, knee, tamed.mean(), tamed.std()
+
+
+def _flags(columns: Columns, rows: np.ndarray) -> np.ndarray:
+    values = rows[:, columns.flag_column]
+    flags = (values == columns.flag_value) | (np.isnan(values) & np.isnan(columns.flag_value))
+    for other in np.flatnonzero(columns.flag_value == -1):
+        same_column = columns.flag_column == columns.flag_column[other]
+        flags[:, other] |= ~flags[:, same_column].any(axis=1) & ~np.isnan(values[:, other])
+    return flags

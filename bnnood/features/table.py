@@ -1,0 +1,138 @@
+"""Features from a table or from given embeddings: the columns, each freed of its unit."""
+
+import logging
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from bnnood.data import conversion
+from bnnood.data.conversion import Conversion
+from bnnood.data.inputs import Inputs
+from bnnood.features import columns as coding
+from bnnood.features.columns import Columns
+from bnnood.features.network import NetworkSource, choose_architecture
+from bnnood.features.source import Encoded, Nature, Request, require_room
+from bnnood.runtime.checks import MAX_WIDTH
+from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.storage import Saved, Tree
+
+logger = logging.getLogger("bnnood")
+
+_SURVEYED_ROWS = 1000
+_MOST_NAMED = 6
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TableSource(NetworkSource):
+    kind = "table"
+    columns: Columns
+    are_embeddings: bool
+
+    @classmethod
+    def choose(cls, inputs: Inputs, request: Request) -> Self | None:
+        if inputs.array is None or inputs.array.ndim != 2:
+            return None
+        reading = conversion.for_table(inputs)
+        if request.as_given and not (reading.levels or reading.takes_gaps):
+            return None
+        require_room(4 * inputs.array.size, inputs)
+        rows = np.concatenate(list(reading.chunks(inputs)))
+        are_embeddings = not reading.levels and coding.looks_like_embeddings(_survey(rows))
+        levels = reading.levels or (None,) * rows.shape[1]
+        columns = coding.fit_columns(rows, levels, are_embeddings)
+        _require_usable(columns, inputs)
+        architecture, _ = choose_architecture(inputs, request)
+        if are_embeddings:
+            logger.info("Encoder: %s (embeddings, with each column scaled).", architecture)
+        else:
+            logger.info("Encoder: %s (a table). Its columns:", architecture)
+            _report_columns(columns, reading, rows)
+        return cls(
+            conversion=reading,
+            architecture=architecture,
+            columns=columns,
+            are_embeddings=bool(are_embeddings),
+        )
+
+    @property
+    def nature(self) -> Nature:
+        if self.architecture != "linear":
+            return "network"
+        return "embeddings" if self.are_embeddings else "table"
+
+    @property
+    def column_origins(self) -> np.ndarray:
+        return self.columns.origins()
+
+    def encode(self, converted: np.ndarray) -> Encoded:
+        unseen = coding.first_unseen(self.columns, converted)
+        return Encoded(coding.encode_rows(self.columns, converted), unseen=unseen)
+
+    def seen_once(self, inputs: Inputs) -> np.ndarray:
+        if not (self.conversion.levels or self.conversion.takes_gaps):
+            return super().seen_once(inputs)
+        rows = np.concatenate(list(self.conversion.chunks(inputs)))
+        is_read = np.isin(np.arange(rows.shape[1]), self.column_origins)
+        return coding.seen_once(self.columns, rows, is_read)
+
+    def describe(self) -> tuple[dict[str, Any], Tree]:
+        header, arrays = super().describe()
+        header["are_embeddings"] = self.are_embeddings
+        return header, arrays | {"columns": self.columns._asdict()}
+
+    @classmethod
+    def restore(cls, saved: Saved, request: Request, **common: Any) -> Self:
+        columns = Columns(**saved.arrays["columns"])
+        are_embeddings = saved.header["are_embeddings"]
+        return super().restore(
+            saved, request, columns=columns, are_embeddings=are_embeddings, **common
+        )
+
+
+def _survey(rows: np.ndarray) -> np.ndarray:
+    return rows[:: max(1, len(rows) // _SURVEYED_ROWS)]
+
+
+def _require_usable(columns: Columns, inputs: Inputs) -> None:
+    if not (columns.scale.any() or len(columns.flag_column)):
+        raise BnnoodError(
+            f"The rows of {inputs.name} are all the same, apart from any names and dates, so "
+            "there is nothing to learn."
+        )
+    if len(columns.origins()) > MAX_WIDTH:
+        raise BnnoodError(
+            f"With a column for each category, {inputs.name} has {len(columns.origins()):,}; the "
+            f"limit is {MAX_WIDTH:,}. Leave some out."
+        )
+
+
+def _report_columns(columns: Columns, reading: Conversion, rows: np.ndarray) -> None:
+    names_by_treatment = defaultdict(list)
+    for column, levels in enumerate(reading.levels or (None,) * rows.shape[1]):
+        name = reading.column_name(column)
+        if levels is not None and not levels:
+            warn(
+                f"Column {name} holds dates, or text that rarely repeats, so it is left out. "
+                "Head it id if it names the rows."
+            )
+            continue
+        names_by_treatment[_treatment(columns, column, rows[:, column])].append(name)
+        if columns.has_gaps[column]:
+            names_by_treatment["with gaps, which count as a value of their own"].append(name)
+    for treatment, names in names_by_treatment.items():
+        more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
+        logger.info("  %s: %s%s", treatment, ", ".join(names[:_MOST_NAMED]), more)
+
+
+def _treatment(columns: Columns, column: int, values: np.ndarray) -> str:
+    if columns.is_text[column]:
+        is_closed = columns.is_closed[column]
+        return "categorical" if is_closed else "categorical, so varied that a new value is ordinary"
+    if not columns.scale[column]:
+        return "constant, so any change counts"
+    if columns.knee[column]:
+        return "skewed, so standardised in logarithms"
+    is_boolean = len(np.unique(values[~np.isnan(values)])) == 2
+    return "boolean" if is_boolean else "numeric, standardised"

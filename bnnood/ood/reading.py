@@ -1,0 +1,118 @@
+"""One pass over the ordinary inputs, which keeps all that fitting needs of them."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from bnnood.data import copies
+from bnnood.data.inputs import Inputs
+from bnnood.data.thumbnails import as_jpeg, as_picture, stretched
+from bnnood.features.source import Encoded, Source, require_room
+from bnnood.ood.views import patches
+from bnnood.ood.views.neighbours import BANK_SIZE
+from bnnood.ood.views.patches import PatchBank
+from bnnood.runtime.progress import progress_bar
+from bnnood.runtime.tiles import join_rows
+
+_PHOTOGRAPHS_AT_ONCE = 16
+_THUMBNAIL_SIDE = 96
+
+
+class Ordinary(NamedTuple):
+    """Each array has a row for each input, in the user's order."""
+
+    encoded: np.ndarray
+    fingerprints: np.ndarray
+    order: np.ndarray
+    """A random order of the rows. What is bounded is taken from its start."""
+    groups: np.ndarray | None = None
+    """The user's, joined wherever inputs are copies. None if no two inputs are related."""
+    repeat_by_nature: bool = False
+    """Whether identical rows are chance, and not copies."""
+    thumbnails: dict[int, bytes] | None = None
+    """By row, for the photographs that may become the bank."""
+    patch_bank: PatchBank | None = None
+    patch_scores: np.ndarray | None = None
+    """Each without the bank's patches from its own image or group."""
+
+    def every_group(self) -> np.ndarray:
+        return np.arange(len(self.encoded)) if self.groups is None else self.groups
+
+
+def read_ordinary(source: Source, inputs: Inputs, groups: np.ndarray | None, seed: int) -> Ordinary:
+    order = np.random.default_rng(seed).permutation(len(inputs))
+    description = "Encoding" if source.name == "dinov2" else "Reading"
+    with progress_bar(description, len(inputs)) as bar:
+        if source.nature == "photographs":
+            ordinary = _read_photographs(source, inputs, groups, order, seed, bar)
+        else:
+            ordinary = Ordinary(*_read_in_order(source, inputs, bar), order)
+    if source.conversion.kind != "image" and copies.repeat_by_nature(*ordinary[:2]):
+        return ordinary._replace(groups=groups, repeat_by_nature=True)
+    return ordinary._replace(groups=copies.join_copies(ordinary.fingerprints, groups))
+
+
+def thumbnail_of(source: Source, converted: np.ndarray) -> bytes:
+    image = stretched(converted) if source.conversion.value_range else converted
+    return as_jpeg(as_picture(image, _THUMBNAIL_SIDE))
+
+
+def _read_in_order(source: Source, inputs: Inputs, bar: Any) -> tuple[np.ndarray, np.ndarray]:
+    pieces = []
+    for converted in source.conversion.chunks(inputs):
+        encoded = source.encode(converted).inputs
+        require_room(encoded[0].nbytes * len(inputs), inputs)
+        pieces.append((encoded, copies.fingerprints(converted)))
+        bar.update(len(converted))
+    return join_rows(pieces)
+
+
+def _read_photographs(
+    source: Source,
+    inputs: Inputs,
+    groups: np.ndarray | None,
+    order: np.ndarray,
+    seed: int,
+    bar: Any,
+) -> Ordinary:
+    """The bank's pool comes first, so that no later image's patches need be kept."""
+    prints = np.zeros(len(inputs), np.uint64)
+    thumbnails: dict[int, bytes] = {}
+    shown: set[int] = set()
+
+    def encode(rows: np.ndarray) -> Iterator[tuple[np.ndarray, Encoded]]:
+        for start in range(0, len(rows), _PHOTOGRAPHS_AT_ONCE):
+            piece = rows[start : start + _PHOTOGRAPHS_AT_ONCE]
+            images = np.concatenate([source.conversion.convert(inputs, r, r + 1) for r in piece])
+            prints[piece] = copies.fingerprints(images)
+            for row, image in zip(piece.tolist(), images, strict=True):
+                if len(shown) < BANK_SIZE and int(prints[row]) not in shown:
+                    shown.add(int(prints[row]))
+                    thumbnails[row] = thumbnail_of(source, image)
+            yield piece, source.encode(images)
+            bar.update(len(piece))
+
+    pool_rows, later_rows = np.split(order, [patches.POOL_SIZE])
+    pool = join_rows([encoded for _, encoded in encode(pool_rows)])
+    bank, donors = patches.choose_bank(pool.patches, seed)
+    placed = jax.device_put(bank)
+    donor_rows = pool_rows[donors]
+    scores = np.empty(len(inputs), np.float32)
+    vectors = np.empty((len(inputs), pool.inputs.shape[1]), np.float32)
+
+    def score(rows: np.ndarray, encoded: Encoded) -> None:
+        assert encoded.patches is not None
+        vectors[rows] = encoded.inputs
+        for row, image in zip(rows, encoded.patches, strict=True):
+            is_own = prints[donor_rows] == prints[row]
+            if groups is not None:
+                is_own |= groups[donor_rows] == groups[row]
+            scores[row] = patches.held_out_score(placed, is_own, image)
+
+    score(pool_rows, pool)
+    for rows, encoded in encode(later_rows):
+        score(rows, encoded)
+    bank = bank._replace(usual=np.asarray(max(np.median(scores), 1e-6), np.float32))
+    return Ordinary(vectors, prints, order, None, False, thumbnails, bank, scores)

@@ -1,0 +1,84 @@
+"""Inputs that are far from their nearest ordinary ones, with every column standardised."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bnnood.ood.views.neighbours import BANK_SIZE
+from bnnood.ood.views.space import Space, fit_space, place
+from bnnood.ood.views.view import NEAREST, Finding, Setting, Share, View
+from bnnood.runtime.tiles import pad_to_common_size
+from bnnood.stats.precision import Array, exact_matmul
+
+_NEIGHBOURS = 5
+_NOTABLE_SHARE = 0.25
+"""A column is named if it adds this much to the distance, relative to the one that adds most."""
+
+
+class Bank(NamedTuple):
+    space: Space
+    vectors: Array
+    """The reference as it was encoded, and then rows of zeros."""
+    is_real: Array
+    """False for those rows."""
+    weights: Array
+    """For the nearest neighbour, the second nearest, and so on."""
+
+
+def fit(vectors: np.ndarray, classes: np.ndarray, whole: Bank | None, is_directions: bool) -> Bank:
+    kept = vectors[:BANK_SIZE]
+    count = int(np.clip(len(kept) // 4, 1, _NEIGHBOURS)) if whole is None else len(whole.weights)
+    count = min(count, len(kept))
+    return Bank(
+        space=fit_space(vectors, is_directions),
+        vectors=pad_to_common_size(kept),
+        is_real=pad_to_common_size(np.ones(len(kept), bool)),
+        weights=np.full(count, 1 / count, np.float32),
+    )
+
+
+def differences(bank: Bank, vectors: jax.Array, skipped: int = 0) -> tuple[jax.Array, jax.Array]:
+    """Each input less each of its neighbours, `(inputs, neighbours, width)`, and their rows."""
+    points = jnp.asarray(place(bank.space, vectors))
+    ordinary = jnp.asarray(place(bank.space, bank.vectors))
+    closeness = 2 * exact_matmul(points, ordinary.T) - jnp.sum(ordinary**2, axis=-1)
+    count = len(bank.weights)
+    closeness = jnp.where(bank.is_real, closeness, -jnp.inf)
+    _, nearest = jax.lax.top_k(closeness, max(skipped + count, NEAREST))
+    # The expansion above finds the neighbours, but cancels too much to give their distance.
+    used = nearest[:, skipped : skipped + count]
+    # Equal values must differ by exactly nothing, or rounding would break ties among them.
+    is_equal = (vectors[:, None] == jnp.asarray(bank.vectors)[used]) & ~bank.space.is_directions
+    return jnp.where(is_equal, 0, points[:, None] - ordinary[used]), nearest[:, :NEAREST]
+
+
+@jax.jit
+def score(bank: Bank, vectors: jax.Array) -> Finding:
+    gaps, nearest = differences(bank, vectors)
+    distance = jnp.sum(jnp.linalg.norm(gaps, axis=-1) * bank.weights, axis=-1)
+    by_column = jnp.mean(gaps, axis=1) ** 2
+    largest, columns = jax.lax.top_k(by_column, min(NEAREST, by_column.shape[-1]))
+    is_notable = largest > _NOTABLE_SHARE * largest[:, :1]
+    return Finding(distance, nearest, jnp.where(is_notable, columns, -1))
+
+
+def _distance_share(setting: Setting) -> Share:
+    return Share({"photographs": 1.0, "table": 0.5}.get(setting.nature, 0.0))
+
+
+DISTANCE = View(
+    reason="unlike any ordinary input",
+    vectors=lambda mean: mean.embedding,
+    share=_distance_share,
+    fit=partial(fit, is_directions=False),
+    score=score,
+    state_type=Bank,
+)
+# An unfamiliar input often gives a classifier a short embedding, which is near to everything.
+ANGLE = DISTANCE._replace(
+    share=lambda setting: Share(2.0 if setting.nature == "embeddings" else 0.0),
+    fit=partial(fit, is_directions=True),
+)

@@ -1,0 +1,69 @@
+"""ARHT between a row and its nearest ordinary rows, under the scatter of rows about theirs.
+
+A table is rarely one cloud. This covariance follows its shape, and sees a row that breaks a
+relation between columns although each value is usual.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bnnood.ood.views import distance
+from bnnood.ood.views.distance import Bank
+from bnnood.ood.views.view import Finding, Share, View
+from bnnood.runtime.tiles import map_tiles
+from bnnood.stats.ridge_whitening import (
+    RidgeWhitening,
+    fit_ridge_whitening,
+    single_statistic,
+    whiten,
+)
+
+_RELATIVE_RIDGES = np.array([0.1, 0.3, 1.0])
+"""In units of the mean variance about the neighbours."""
+_LEAST_VARIANCE = 1e-4
+"""Of a standardised column. Rows of a few categories can all equal their neighbours."""
+_SAMPLED_ROWS = 2048
+
+
+class Local(NamedTuple):
+    bank: Bank
+    whitening: RidgeWhitening
+
+
+def fit(vectors: np.ndarray, classes: np.ndarray, whole: Local | None) -> Local:
+    bank = distance.fit(vectors, classes, whole and whole.bank, is_directions=False)
+    residuals = map_tiles(partial(_own_residuals, jax.device_put(bank)), vectors[:_SAMPLED_ROWS])
+    variance = max(np.mean(np.square(residuals, dtype=np.float64)), _LEAST_VARIANCE)
+    # With fewer rows than columns, a small ridge would magnify what the rows happen to miss.
+    aspect = residuals.shape[1] / len(residuals)
+    ridges = variance * np.maximum(_RELATIVE_RIDGES, 4 * aspect)
+    choice = ridges if whole is None else whole.whitening.null
+    return Local(bank, fit_ridge_whitening(residuals, len(residuals), choice))
+
+
+@jax.jit
+def score(state: Local, vectors: jax.Array) -> Finding:
+    gaps, _ = distance.differences(state.bank, vectors)
+    hotelling = jnp.sum(whiten(state.whitening, gaps.mean(axis=1)) ** 2, axis=-1)
+    return Finding(single_statistic(state.whitening, hotelling))
+
+
+@jax.jit
+def _own_residuals(bank: Bank, members: jax.Array) -> jax.Array:
+    """A member's nearest neighbour is itself."""
+    gaps, _ = distance.differences(bank, members, skipped=1)
+    return gaps.mean(axis=1)
+
+
+LOCAL = View(
+    reason="unlike the rows that are most like it",
+    vectors=lambda mean: mean.embedding,
+    share=lambda setting: Share(1.0 if setting.nature == "table" else 0.0),
+    fit=fit,
+    score=score,
+    state_type=Local,
+)

@@ -1,0 +1,110 @@
+"""A small part of a photograph that is unlike any part of an ordinary one.
+
+The score is the mean cosine distance of an image's worst 1% of patches from their nearest
+ordinary patches, as in AnomalyDINO (arXiv 2405.14529).
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bnnood.ood.views.view import Finding, Setting, Share, View
+from bnnood.runtime.progress import progress_bar
+from bnnood.stats.precision import Array, exact_matmul
+
+POOL_SIZE = 400
+"""The most images that a bank is chosen from."""
+_ROUNDS = 4
+_ROUND_SIZE = 4000
+_WORST_SHARE = 0.01
+
+
+class PatchBank(NamedTuple):
+    patches: Array
+    """`(rounds, patches in a round, width)`, of unit length and in half precision."""
+    worst: Array
+    """Weights for an image's worst patch, its second worst, and so on."""
+    usual: Array = np.ones((), np.float32)
+    """The median score of ordinary images. A heat map is in units of it."""
+
+
+def choose_bank(pool: np.ndarray, seed: int) -> tuple[PatchBank, np.ndarray]:
+    """A bank from `(images, patches, width)`, and the image that each of its patches is from.
+
+    Most patches are plain background. So after a first random round, each round draws a patch with
+    the square of its distance from those already chosen, which favours the rare but ordinary.
+    """
+    rng = np.random.default_rng(seed)
+    images, per_image, width = pool.shape
+    flat = pool.reshape(-1, width)
+    round_size = min(_ROUND_SIZE, len(flat) // _ROUNDS)
+    chosen = [rng.choice(len(flat), round_size, replace=False)]
+    nearest = np.full(len(flat), np.inf)
+    nothing_hidden = jnp.zeros((1, round_size), bool)
+    with progress_bar("Choosing patches", (_ROUNDS - 1) * images, "image") as bar:
+        for _ in range(_ROUNDS - 1):
+            latest = jax.device_put(flat[chosen[-1]][None])
+            for image, distances in zip(pool, nearest.reshape(images, per_image), strict=True):
+                np.minimum(distances, _distances(latest, nothing_hidden, image), distances)
+                bar.update()
+            chance = np.maximum(nearest, 1e-6) ** 2
+            chance[np.concatenate(chosen)] = 0
+            chosen.append(rng.choice(len(flat), round_size, False, chance / chance.sum()))
+    rows = np.stack(chosen)
+    count = max(1, round(_WORST_SHARE * per_image))
+    return PatchBank(flat[rows], np.full(count, 1 / count, np.float32)), rows // per_image
+
+
+@jax.jit
+def held_out_score(bank: PatchBank, is_hidden: Array, image: Array) -> jax.Array:
+    """One image's score, without the bank's patches where `is_hidden`."""
+    worst, _ = jax.lax.top_k(_distances(bank.patches, is_hidden, image), len(bank.worst))
+    return jnp.sum(worst * bank.worst)
+
+
+@jax.jit
+def score(bank: PatchBank, images: jax.Array) -> Finding:
+    nothing_hidden = jnp.zeros(bank.patches.shape[:2], bool)
+    return Finding(jax.lax.map(lambda image: held_out_score(bank, nothing_hidden, image), images))
+
+
+def patch_grid(bank: PatchBank, image: np.ndarray) -> np.ndarray:
+    """Each patch's distance in units of `usual`, laid out as in the image."""
+    distances = _distances(bank.patches, np.zeros(bank.patches.shape[:2], bool), image)
+    side = round(len(image) ** 0.5)
+    return np.maximum(np.asarray(distances).reshape(side, side), 0) / np.asarray(bank.usual)
+
+
+@jax.jit
+def _distances(patches: Array, is_hidden: Array, image: Array) -> jax.Array:
+    queries = image.astype(jnp.float32)
+
+    def best_in_round(one: tuple[jax.Array, jax.Array]) -> jax.Array:
+        ordinary, hidden = one
+        similarity = exact_matmul(queries, ordinary.astype(jnp.float32).T)
+        return jnp.max(jnp.where(hidden, -1, similarity), axis=-1)
+
+    return 1 - jax.lax.map(best_in_round, (patches, is_hidden)).max(axis=0)
+
+
+def _share(setting: Setting) -> Share:
+    """Where ordinary photographs are all alike, only a part can differ, and patches decide.
+
+    Where they vary, each has some odd patch, and only an extreme one counts.
+    """
+    if setting.nature != "photographs":
+        return Share(0.0)
+    return Share(20 ** (1 - setting.variety), floor=4 * setting.variety)
+
+
+PATCHES = View(
+    reason="a part of it is unlike any part of an ordinary image",
+    vectors=lambda mean: mean.features,
+    share=_share,
+    fit=lambda vectors, classes, whole: None,  # `reading.py` does it, as the images stream past.
+    score=score,
+    state_type=PatchBank,
+    tile=1,
+)

@@ -1,0 +1,56 @@
+"""The space in which frozen features are compared.
+
+Each view fits it anew for each fold. With few rows, one that helped to set the scales would look
+more ordinary than a new one.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bnnood.stats.precision import Array
+
+_LEAST_JUMP = 10.0
+
+
+class Space(NamedTuple):
+    offset: Array
+    """Subtracted first. In a space of directions it is zero, except in constant columns."""
+    gain: Array
+    """One over each column's standard deviation, or 0 if it is constant."""
+    jump: Array
+    """What any change in a constant column becomes. It is 0 in the other columns."""
+    is_directions: Array
+    """Whether points are then brought to unit length."""
+    centre: Array
+    """Subtracted last, so that float32 loses little."""
+
+
+def fit_space(vectors: np.ndarray, is_directions: bool) -> Space:
+    is_constant = np.ptp(vectors, axis=0) == 0
+    spread = vectors.std(axis=0, dtype=np.float64)
+    gain = np.divide(1, spread, np.zeros_like(spread), where=~is_constant)
+    offset = 0 if is_directions else vectors.mean(axis=0, dtype=np.float64)
+    # Where many columns changed just once, as units that rarely fire do, one more is no news.
+    changed_once = np.sum(np.count_nonzero(vectors, axis=0) == 1)
+    jump = max(vectors.shape[1] ** 0.5, _LEAST_JUMP) / (1 + changed_once) ** 0.5
+    uncentred = Space(
+        offset=np.where(is_constant, vectors[0], offset).astype(np.float32),
+        gain=gain.astype(np.float32),
+        jump=(jump * is_constant).astype(np.float32),
+        is_directions=np.asarray(is_directions),
+        centre=np.zeros(vectors.shape[1], np.float32),
+    )
+    return uncentred._replace(centre=place(uncentred, vectors).mean(axis=0))
+
+
+def place(space: Space, vectors: Array) -> np.ndarray:
+    """It computes with NumPy on NumPy's arrays, so that a fit compiles nothing for its size."""
+    library = jnp if isinstance(vectors, jax.Array) else np
+    moved = vectors - space.offset
+    points = moved * space.gain + (moved != 0) * space.jump
+    length = library.linalg.norm(points, axis=-1, keepdims=True)
+    divisor = library.where(space.is_directions, library.maximum(length, 1e-30), 1)
+    return points / divisor - space.centre

@@ -1,0 +1,130 @@
+"""Small defects, in folders laid out as MVTec AD's or MVTec 3D-AD's are."""
+
+import sys
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+import bnnood
+from bnnood import BnnoodError
+from bnnood.data.image_files import find_images
+from bnnood.data.inputs import Inputs
+from bnnood.data.pixels import resize
+from bnnood.stats.metrics import auroc
+from experiments.lib import common, decisions, rivals
+from experiments.lib.feature_cache import cached_features, features_of
+from experiments.lib.found_data import find_sets
+from experiments.lib.tables import Row, markdown_table, over_seeds
+
+ADVICE = (
+    "Download MVTec AD from mvtec.com/company/research/datasets, or lay out your own photographs "
+    "as NAME/train/good, NAME/test/good and NAME/test/KIND."
+)
+RIVAL = "patch neighbours"
+
+
+class Preset(NamedTuple):
+    mask_side: int = 224
+    """Masks and heat maps are compared at this size."""
+
+
+PRESETS = {"laptop": Preset()}
+
+
+def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
+    rows = []
+    sources = {}
+    for folder in find_sets(data_dir, lambda path: (path / "train" / "good").is_dir(), ADVICE):
+        print(folder.name, file=sys.stderr)
+        fitted, ordinary, outliers = parts = _open(folder)
+        sources[folder.name] = (
+            f"{folder.name}: {len(fitted)} to fit, {len(ordinary)} ordinary and {len(outliers)} "
+            "defective to test"
+        )
+        compute = partial(_compare, preset, parts, out, seed)
+        found = common.resumable(out / f"{folder.name}.json", (preset, seed, parts), compute)
+        rows += [{"data": folder.name} | row for row in found]
+    common.write_results(out, f"{table(rows)}\n{views(rows)}", rows, preset, seed, sources)
+
+
+def table(rows: list[Row]) -> str:
+    text = decisions.decision_table(decisions.with_mean(rows))
+    located = over_seeds([row for row in rows if "pixel_auroc" in row], ["data", "method"])
+    columns = {"data": "data with masks", "method": "method", "pixel_auroc": "pixel AUROC"}
+    return f"{text}\n{markdown_table(located, columns)}" if located else text
+
+
+def views(rows: list[Row]) -> str:
+    return decisions.view_table(rows)
+
+
+def _compare(preset: Preset, parts: tuple[Inputs, ...], out: Path, seed: int) -> list[Row]:
+    fitted, *tested = parts
+    with cached_features(out):
+        detector = bnnood.fit(fitted, encoder="dinov2", seed=seed)
+    results = [detector.score(inputs) for inputs in tested]
+    patches = (features_of(detector, inputs).patches for inputs in parts)
+    scores, distances = rivals.patch_neighbours(*patches, seed=seed)
+    own = decisions.default_row(*results)
+    rival = decisions.rival_row(RIVAL, scores)
+    masks = _masks(preset.mask_side, *tested)
+    if masks is not None:
+        heat = (result.heat_map(row) for result in results for row in range(len(result.id)))
+        side = round(distances.shape[1] ** 0.5)
+        own["pixel_auroc"] = _pixel_auroc(list(heat), masks)
+        rival["pixel_auroc"] = _pixel_auroc(list(distances.reshape(-1, side, side)), masks)
+    return [own, rival]
+
+
+def _open(folder: Path) -> tuple[Inputs, ...]:
+    """The images to fit on, and the ordinary and the defective ones to test."""
+
+    def images(split: str, is_good: bool) -> Inputs:
+        names = [
+            name
+            for name in find_images(folder / split)
+            if name.startswith("good/") == is_good and not {"gt", "xyz"} & set(Path(name).parts)
+        ]
+        if not names:
+            raise BnnoodError(f"{folder / split} lacks good or defective images. {ADVICE}")
+        return Inputs(f"{folder.name}/{split}", names, folder=folder / split)
+
+    return images("train", True), images("test", True), images("test", False)
+
+
+def _masks(side: int, ordinary: Inputs, outliers: Inputs) -> np.ndarray | None:
+    """None unless every defective image has one."""
+    masks = np.zeros((len(ordinary) + len(outliers), side, side), bool)
+    for row in range(len(outliers)):
+        path = _mask_of(outliers, row)
+        if path is None:
+            return None
+        with Image.open(path) as mask:
+            small = mask.convert("L").resize((side, side), Image.Resampling.NEAREST)
+        masks[len(ordinary) + row] = np.asarray(small) > 0
+    return masks
+
+
+def _mask_of(outliers: Inputs, row: int) -> Path | None:
+    assert outliers.folder is not None
+    image = Path(outliers.ids[row])
+    kind = image.parts[0]
+    truth = outliers.folder.parent / "ground_truth" / kind
+    candidates = (
+        truth / f"{image.stem}_mask.png",
+        truth / f"{image.stem}.png",
+        outliers.folder / kind / "gt" / f"{image.stem}.png",
+    )
+    return next((path for path in candidates if path.exists()), None)
+
+
+def _pixel_auroc(maps: list[np.ndarray], masks: np.ndarray) -> float:
+    heat = np.stack([resize(one[..., None], *masks.shape[1:])[..., 0] for one in maps])
+    return auroc(heat[~masks], heat[masks])
+
+
+if __name__ == "__main__":
+    common.main("defects", run, PRESETS, __doc__)

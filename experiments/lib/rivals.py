@@ -1,0 +1,83 @@
+"""The simplest detectors, in NumPy and scikit-learn. They share no code with the default."""
+
+import numpy as np
+from sklearn.covariance import LedoitWolf
+from sklearn.ensemble import IsolationForest
+from sklearn.model_selection import KFold
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import StandardScaler, normalize
+
+from experiments.lib.decisions import Scores
+
+_FOLDS = 10
+_PATCH_BANK = 10_000
+_WORST_PATCHES = 3
+
+
+def nearest_neighbour(fitted: np.ndarray, *tested: np.ndarray) -> Scores:
+    """The cosine distance to the nearest fitted embedding."""
+    return _neighbour_distances(NearestNeighbors(n_neighbors=1, metric="cosine"), fitted, tested)
+
+
+def standardised_neighbours(fitted: np.ndarray, *tested: np.ndarray) -> Scores:
+    """The distance to the fifth neighbour, with every column standardised."""
+    scaled = StandardScaler().fit(fitted).transform
+    search = NearestNeighbors(n_neighbors=5)
+    return _neighbour_distances(search, scaled(fitted), tuple(map(scaled, tested)))
+
+
+def mahalanobis(fitted: np.ndarray, labels: np.ndarray, *tested: np.ndarray) -> Scores:
+    """To the nearest class, on embeddings of unit length, with Ledoit and Wolf's shrinkage."""
+    fitted = normalize(fitted)
+
+    def distances(rows: np.ndarray, queries: np.ndarray) -> np.ndarray:
+        classes, member_of = np.unique(labels[rows], return_inverse=True)
+        means = np.stack([fitted[rows][labels[rows] == name].mean(axis=0) for name in classes])
+        covariance = LedoitWolf(assume_centered=True).fit(fitted[rows] - means[member_of])
+        gaps = queries[:, None] - means
+        return np.sum(gaps @ covariance.precision_ * gaps, axis=-1).min(axis=1)
+
+    calibration = np.empty(len(fitted))
+    for kept, held_out in KFold(_FOLDS, shuffle=True, random_state=0).split(fitted):
+        calibration[held_out] = distances(kept, fitted[held_out])
+    every = np.arange(len(fitted))
+    return Scores(calibration, *(distances(every, normalize(rows)) for rows in tested))
+
+
+def isolation_forest(fitted: np.ndarray, *tested: np.ndarray, seed: int) -> Scores:
+    forest = IsolationForest(random_state=seed)
+    calibration = np.empty(len(fitted))
+    for kept, held_out in KFold(_FOLDS, shuffle=True, random_state=seed).split(fitted):
+        calibration[held_out] = -forest.fit(fitted[kept]).score_samples(fitted[held_out])
+    forest.fit(fitted)
+    return Scores(calibration, *(-forest.score_samples(rows) for rows in tested))
+
+
+def patch_neighbours(
+    fitted: np.ndarray, *tested: np.ndarray, seed: int
+) -> tuple[Scores, np.ndarray]:
+    """AnomalyDINO's score, from `(images, patches, width)`; and the tested images' patch distances.
+
+    It is the mean cosine distance of an image's worst 1% of patches from a random bank.
+    """
+    images, per_image, width = fitted.shape
+    chosen = np.random.default_rng(seed).permutation(images * per_image)[:_PATCH_BANK]
+    bank = fitted.reshape(-1, width)[chosen].astype(np.float32)
+    donors = chosen // per_image
+
+    def distances(image: np.ndarray, own: int = -1) -> np.ndarray:
+        similarity = image.astype(np.float32) @ bank.T
+        return 1 - similarity.max(axis=1, where=donors != own, initial=-1)
+
+    maps = [np.stack([distances(image, row) for row, image in enumerate(fitted)])]
+    maps += [np.stack([distances(image) for image in group]) for group in tested]
+    scores = (np.sort(group, axis=1)[:, -_WORST_PATCHES:].mean(axis=1) for group in maps)
+    return Scores(*scores), np.concatenate(maps[1:])
+
+
+def _neighbour_distances(
+    search: NearestNeighbors, fitted: np.ndarray, tested: tuple[np.ndarray, ...]
+) -> Scores:
+    search.fit(fitted)
+    # Asked about no rows, it answers for each fitted row without that row.
+    return Scores(*(search.kneighbors(rows)[0][:, -1] for rows in (None, *tested)))

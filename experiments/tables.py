@@ -1,0 +1,95 @@
+"""Anomalies in tables, saved as ADBench saves them: `X`, and `y` with 1 for an anomaly."""
+
+import sys
+import zipfile
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import bnnood
+from bnnood.data.npz import read_npz
+from experiments.lib import common, decisions, rivals
+from experiments.lib.found_data import find_sets
+from experiments.lib.tables import Row, grouped, markdown_table
+
+ADVICE = "Download the .npz files in adbench/datasets/Classical of github.com/Minqi824/ADBench."
+NEIGHBOURS = "standardised 5-NN"
+FOREST = "isolation forest"
+
+
+class Preset(NamedTuple):
+    fitted: int = 4000
+    """At most. It takes half of the ordinary rows."""
+    tested: int = 20_000
+    """The most ordinary rows to test, and the most anomalies."""
+
+
+PRESETS = {"laptop": Preset()}
+
+
+def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
+    rows = []
+    paths = find_sets(data_dir, _is_table, ADVICE)
+    for path in paths:
+        name = path.stem.lstrip("0123456789").removeprefix("_") or path.stem
+        print(name, file=sys.stderr)
+        compute = partial(_compare, preset, path, seed)
+        found = common.resumable(out / f"{path.stem}.json", (preset, seed), compute)
+        rows += [{"data": name} | row for row in found]
+    text = "\n".join([table(rows), each_table(rows), views(rows)])
+    common.write_results(out, text, rows, preset, seed, {"tables": f"{len(paths)} tables"})
+
+
+def table(rows: list[Row]) -> str:
+    means = decisions.with_mean(rows)
+    return decisions.decision_table([row for row in means if row["data"] == decisions.MEAN])
+
+
+def each_table(rows: list[Row]) -> str:
+    lines = []
+    for group in grouped(rows, ["data"]):
+        line = {"data": group[0]["data"]}
+        for seeds in grouped(group, ["method"]):
+            line[seeds[0]["method"]] = float(np.mean([row["auroc"] for row in seeds]))
+        own = [row["false_5"] for row in group if row["method"] == "default"]
+        lines.append(line | {"false_5": float(np.mean(own))})
+    columns = {"data": "AUROC on", "default": "default", NEIGHBOURS: NEIGHBOURS, FOREST: FOREST}
+    lines.sort(key=lambda line: line["data"].lower())
+    return markdown_table(lines, columns | {"false_5": "default's false alarms at 5%"})
+
+
+def views(rows: list[Row]) -> str:
+    return decisions.view_table(rows, by="read as")
+
+
+def _compare(preset: Preset, path: Path, seed: int) -> list[Row]:
+    arrays = read_npz(path)
+    order = np.random.default_rng(seed).permutation(len(arrays["y"]))
+    values = arrays["X"][order]
+    is_anomaly = arrays["y"][order] == 1
+    count = min(np.sum(~is_anomaly) // 2, preset.fitted)
+    fitted, ordinary = np.split(values[~is_anomaly], [count])
+    tested = ordinary[: preset.tested], values[is_anomaly][: preset.tested]
+    with decisions.noted_warnings() as cautions:
+        detector = bnnood.fit(fitted, seed=seed)
+    own = decisions.default_row(*map(detector.score, tested))
+    own["read as"] = detector.source.nature
+    own["cautions"] = [" ".join(str(caution.message).split()[:8]) for caution in cautions]
+    return [
+        own,
+        decisions.rival_row(NEIGHBOURS, rivals.standardised_neighbours(fitted, *tested)),
+        decisions.rival_row(FOREST, rivals.isolation_forest(fitted, *tested, seed=seed)),
+    ]
+
+
+def _is_table(path: Path) -> bool:
+    if path.suffix != ".npz" or not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return {"X.npy", "y.npy"} <= set(archive.namelist())
+
+
+if __name__ == "__main__":
+    common.main("tables", run, PRESETS, __doc__)

@@ -1,0 +1,84 @@
+"""The studies of photographs and tables, on simulated data in the public layouts."""
+
+import json
+
+import numpy as np
+import pytest
+from spoilers import score_noise
+from synthetic import SPOT, blobs, plates, write_images
+
+from bnnood import BnnoodError
+from experiments import defects, new_classes, tables
+from experiments.lib import rivals
+
+pytestmark = pytest.mark.slow
+
+
+def by_method(study, preset, folder):
+    study.run(preset, folder / "data", folder / "out", 0)
+    rows = json.loads((folder / "out" / "results.json").read_text())["rows"]
+    return {row["method"]: row for row in rows}
+
+
+@pytest.mark.parametrize(
+    ("images", "mask"),
+    [("{}/{}.png", "ground_truth/spot/{}_mask.png"), ("{}/rgb/{}.png", "test/spot/gt/{}.png")],
+    ids=["MVTec AD", "MVTec 3D-AD"],
+)
+def test_defects_are_found_and_located(images, mask, tmp_path, tiny_hub):
+    folder = tmp_path / "data" / "plate"
+    parts = {
+        "train/good": plates(30, 0),
+        "test/good": plates(8, 1),
+        "test/spot": plates(5, 2, True),
+    }
+    for name, part in parts.items():
+        write_images(folder, part, [images.format(name, row) for row in range(len(part))])
+    masks = np.zeros((5, 84, 112), np.uint8)
+    masks[:, *SPOT] = 1
+    write_images(folder, masks, [mask.format(row) for row in range(5)])
+    for row in by_method(defects, defects.Preset(), tmp_path).values():
+        assert (row["auroc"], row["caught_5"], row["caught_1"]) == (1, 1, 0)
+        assert row["pixel_auroc"] > 0.95
+    assert "30 to fit, 8 ordinary and 5 defective" in (tmp_path / "out" / "table.md").read_text()
+
+
+def test_new_classes_are_never_fitted_and_are_found(tmp_path, tiny_hub):
+    for seed, colour in enumerate(["red", "green", "blue"]):
+        images = plates(20, seed) // np.uint8(4 - 3 * np.eye(3)[seed])
+        write_images(tmp_path / "data", images, [f"{colour}/{row}.png" for row in range(20)])
+    preset = new_classes.Preset(fitted=30, draws=1)
+    classes = np.repeat(list("abc"), 20)
+    fitted, ordinary, outliers = new_classes.choose_rows(classes, preset, [0])
+    assert sorted([*fitted, *ordinary, *outliers]) == list(range(60))
+    assert not set(classes[outliers]) & set(classes[[*fitted, *ordinary]])
+    rows = by_method(new_classes, preset, tmp_path)
+    assert len(rows) == 3
+    assert min(row["auroc"] for row in rows.values()) > 0.95
+
+
+@pytest.mark.parametrize("is_spoiled", [False, True])
+def test_the_table_study_tells_a_detector_from_noise(is_spoiled, tmp_path, monkeypatch):
+    rows = blobs(700, seed=0)[0]
+    rows[:100, 3:] *= 5
+    (tmp_path / "data").mkdir()
+    np.savez(tmp_path / "data" / "7_blobs", X=rows, y=np.arange(700) < 100)
+    if is_spoiled:
+        score_noise(monkeypatch)
+    found = by_method(tables, tables.Preset(), tmp_path)
+    assert (found.pop("default")["auroc"] > 0.7) != is_spoiled
+    for row in found.values():
+        assert row["auroc"] > 0.9
+        assert 0.01 < row["false_5"] < 0.1
+
+
+def test_the_mahalanobis_rival_is_calibrated_with_fewer_rows_than_columns():
+    fitted, new = np.random.default_rng(0).normal(size=(2, 100, 150))
+    scores = rivals.mahalanobis(fitted, np.arange(100) % 2, new, new)
+    assert 0.3 < np.mean(scores.ordinary > np.median(scores.calibration)) < 0.65
+
+
+@pytest.mark.parametrize("study", [defects, new_classes, tables])
+def test_an_empty_folder_says_where_to_get_data(study, tmp_path):
+    with pytest.raises(BnnoodError, match=r"Found no data .* --data-dir"):
+        study.run(study.Preset(), tmp_path, tmp_path / "out", 0)

@@ -1,0 +1,138 @@
+"""The default on tables, through arrays, frames and files."""
+
+import logging
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bnnood
+from bnnood import BnnoodError, BnnoodWarning
+from bnnood.features.columns import encode_rows, fit_columns
+from bnnood.stats.metrics import auroc
+
+
+def orders(count, seed):
+    rng = np.random.default_rng(seed)
+    weight = rng.normal(5, 1, count)
+    return pd.DataFrame(
+        {
+            "weight": weight,
+            "postage": 2 * weight + rng.normal(0, 0.1, count),
+            "price": rng.lognormal(4, 1.5, count),
+            "gift": rng.random(count) < 0.3,
+            "region": rng.choice(["north", "south", "east"], count),
+            "age": np.where(rng.random(count) < 0.1, np.nan, rng.normal(40, 9, count)),
+            "version": 3,
+        }
+    )
+
+
+FITTED = orders(400, seed=0)
+USUAL = pd.DataFrame([[5.0, 10.0, 50.0, False, "north", 40.0, 3]], columns=FITTED.columns)
+
+
+@pytest.fixture(scope="module")
+def detector(tmp_path_factory):
+    path = tmp_path_factory.mktemp("orders") / "guard"
+    bnnood.fit(FITTED).save(path)
+    return bnnood.load(path)
+
+
+def test_fit_says_how_it_treats_each_column(caplog):
+    with caplog.at_level(logging.INFO, "bnnood"):
+        bnnood.fit(FITTED)
+    said = {line.split()[0].strip(",:"): line.split(": ")[-1] for line in caplog.messages}
+    assert said["numeric"] == "weight, postage, age"
+    assert (said["skewed"], said["boolean"], said["categorical"]) == ("price", "gift", "region")
+    assert (said["constant"], said["with"]) == ("version", "age")
+
+
+def test_every_row_calibrates_and_the_rate_holds(detector):
+    assert len(detector.calibration_scores) == 400
+    assert 0.02 < detector.score(orders(3000, seed=1)).flag(alpha=0.05).mean() < 0.075
+    assert detector.score(USUAL).p_value > 0.3
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"region": "west"}, "region is 'west', a category"),
+        ({"weight": np.nan}, "weight has a gap"),
+        ({"version": 4}, "most of all in version"),
+        ({"age": 140}, "most of all in age"),
+        ({"weight": 3.5, "postage": 13}, "postage"),
+    ],
+)
+def test_an_odd_row_gets_the_smallest_p_value_and_its_reason(detector, change, words):
+    result = detector.score(USUAL.assign(**change))
+    assert result.p_value == 1 / 401
+    assert result.suspect
+    assert words in result.reason[0]
+
+
+def test_a_known_gap_and_another_letter_case_are_ordinary(detector):
+    assert detector.score(USUAL.assign(age=np.nan)).p_value > 0.02
+    assert detector.score(USUAL.assign(region=" NORTH")).score == detector.score(USUAL).score
+
+
+def test_a_file_scores_as_its_frame_does(detector, tmp_path):
+    new = orders(50, seed=2)
+    new[new.columns[::-1]].to_csv(tmp_path / "new.csv", sep=";", decimal=",", index=False)
+    np.testing.assert_array_equal(
+        detector.score(tmp_path / "new.csv").score, detector.score(new).score
+    )
+
+
+def test_the_nearest_rows_are_named_by_the_frames_index():
+    named = FITTED.set_axis([f"order {row}" for row in range(400)])
+    assert bnnood.fit(named).score(named.iloc[[9]]).nearest[0, 0] == "order 9"
+
+
+def test_a_column_of_names_is_left_out_with_a_warning(detector):
+    with pytest.warns(BnnoodWarning, match="Column customer"):
+        other = bnnood.fit(FITTED.assign(customer=[f"c{row}" for row in range(400)]))
+    assert other.score(USUAL.assign(customer="new")).score == detector.score(USUAL).score
+
+
+def test_text_where_numbers_were_is_named(detector):
+    with pytest.raises(BnnoodError, match=r"weight .* holds 'heavy'"):
+        detector.score(USUAL.assign(weight="heavy"))
+
+
+def test_nan_in_an_array_is_a_gap_only_if_fitting_had_gaps(quiet_fit):
+    rows = FITTED[["weight", "age"]].to_numpy()
+    gappy = quiet_fit(rows)
+    assert gappy.score(np.array([[5, np.nan], [np.nan, 40]])).suspect.tolist() == [False, True]
+    with pytest.raises(BnnoodError, match="row 0"):
+        gappy.score(np.array([5, np.inf]))
+    with pytest.raises(BnnoodError, match="row 0"):
+        quiet_fit(np.nan_to_num(rows)).score(np.array([5, np.nan]))
+
+
+@pytest.mark.parametrize("width", [6, 64])
+def test_a_columns_unit_changes_no_flag(quiet_fit, width):
+    rng = np.random.default_rng(0)
+    fitted, new = rng.normal(size=(2, 400, width)) @ rng.normal(size=(width, width))
+    new[200:] += rng.normal(0, 0.7 * width**0.5, (200, width))
+    units = np.where(np.arange(width) == 2, 1000, 1)
+    plain = quiet_fit(fitted).score(new)
+    scaled = quiet_fit(fitted * units).score(new * units)
+    np.testing.assert_array_equal(scaled.flag(alpha=0.05), plain.flag(alpha=0.05))
+    assert auroc(scaled.score[:200], scaled.score[200:]) > 0.8
+
+
+@given(
+    factor=st.floats(1e-6, 1e6),
+    offset=st.floats(-100, 100),
+    power=st.sampled_from([1, 2, 7]),
+    seed=st.integers(0, 99),
+)
+def test_a_columns_code_ignores_its_unit_and_origin(factor, offset, power, seed):
+    column = np.random.default_rng(seed).normal(size=(50, 1)) ** power
+    moved = (column + offset) * factor
+    codes = [encode_rows(fit_columns(x, [None], False), x) for x in (column, moved)]
+    np.testing.assert_allclose(*codes, atol=1e-4)
+    assert codes[0].std() == pytest.approx(1, abs=1e-4)
