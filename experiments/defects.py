@@ -66,7 +66,7 @@ def _compare(preset: Preset, parts: tuple[Inputs, ...], out: Path, seed: int) ->
     with cached_features(out):
         detector = bnnood.fit(fitted, encoder="dinov2", seed=seed)
     results = [detector.score(inputs) for inputs in tested]
-    patches = (features_of(detector, inputs).patches for inputs in parts)
+    patches = (np.asarray(features_of(detector, inputs).patches) for inputs in parts)
     scores, distances = rivals.patch_neighbours(*patches, seed=seed)
     own = decisions.default_row(*results)
     rival = decisions.rival_row(RIVAL, scores)

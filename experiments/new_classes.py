@@ -9,22 +9,18 @@ import numpy as np
 
 import bnnood
 from bnnood import BnnoodError
-from bnnood.data.image_files import SUFFIXES, find_images
+from bnnood.data.image_files import find_images
 from bnnood.data.inputs import Inputs
 from experiments.lib import common, decisions, rivals
+from experiments.lib.examples import save_examples
 from experiments.lib.feature_cache import cached_features, features_of
-from experiments.lib.found_data import find_sets
+from experiments.lib.found_data import find_photographs
 from experiments.lib.tables import Row
-
-ADVICE = (
-    "Unpack TensorFlow's flower_photos or fast.ai's imagewoof, or give any folder with a subfolder "
-    "of photographs for each of three or more classes."
-)
 
 
 class Preset(NamedTuple):
     fitted: int = 300
-    tested: int = 240
+    tested: int = 150
     """The most ordinary photographs to test, and the most of new classes."""
     draws: int = 8
     known_share: float = 0.6
@@ -37,7 +33,7 @@ PRESETS = {"laptop": Preset(), "unlabelled": Preset(labelled=False)}
 def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
     rows = []
     sources = {}
-    for folder in find_sets(data_dir, _has_classes, ADVICE):
+    for folder in find_photographs(data_dir):
         is_split = folder.name in ("train", "val")
         name = f"{folder.parent.name} {folder.name}" if is_split else folder.name
         files = [file for file in find_images(folder) if "/" in file]
@@ -47,7 +43,8 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
             print(f"{name}: draw {draw + 1} of {preset.draws}", file=sys.stderr)
             chosen = choose_rows(classes, preset, [seed, draw])
             parts = [Inputs(name, [files[row] for row in own], folder=folder) for own in chosen]
-            compute = partial(_compare, preset, parts, classes[chosen[0]], out, seed)
+            figure = None if draw else out / f"{name}.jpg"
+            compute = partial(_compare, preset, parts, classes[chosen[0]], out, figure, seed)
             found = common.resumable(out / f"{name}-{draw}.json", (preset, parts), compute)
             rows += [{"data": name, "draw": draw} | row for row in found]
     common.write_results(out, f"{table(rows)}\n{views(rows)}", rows, preset, seed, sources)
@@ -79,12 +76,19 @@ def views(rows: list[Row]) -> str:
 
 
 def _compare(
-    preset: Preset, parts: list[Inputs], classes: np.ndarray, out: Path, seed: int
+    preset: Preset,
+    parts: list[Inputs],
+    classes: np.ndarray,
+    out: Path,
+    figure: Path | None,
+    seed: int,
 ) -> list[Row]:
     with cached_features(out):
         labels = classes if preset.labelled else False
         detector = bnnood.fit(parts[0], labels, encoder="dinov2", seed=seed)
     results = [detector.score(inputs) for inputs in parts[1:]]
+    if figure is not None:
+        save_examples(results, figure)
     fitted, *tested = (features_of(detector, inputs).inputs for inputs in parts)
     known = classes if preset.labelled else np.zeros(len(classes))
     return [
@@ -92,18 +96,6 @@ def _compare(
         decisions.rival_row("nearest neighbour", rivals.nearest_neighbour(fitted, *tested)),
         decisions.rival_row("Mahalanobis", rivals.mahalanobis(fitted, known, *tested)),
     ]
-
-
-def _has_classes(folder: Path) -> bool:
-    """The `test` and `ground_truth` folders of a set of defects hold no classes."""
-    if not folder.is_dir() or (folder.parent / "train" / "good").is_dir():
-        return False
-    with_images = [
-        inner
-        for inner in folder.iterdir()
-        if inner.is_dir() and any(file.suffix.lower() in SUFFIXES for file in inner.iterdir())
-    ]
-    return len(with_images) >= 3
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def each_table(rows: list[Row]) -> str:
         own = [row["false_5"] for row in group if row["method"] == "default"]
         lines.append(line | {"false_5": float(np.mean(own))})
     columns = {"data": "AUROC on", "default": "default", NEIGHBOURS: NEIGHBOURS, FOREST: FOREST}
-    lines.sort(key=lambda line: line["data"].lower())
+    lines.sort(key=lambda line: str(line["data"]).lower())
     return markdown_table(lines, columns | {"false_5": "default's false alarms at 5%"})
 
 
@@ -65,9 +65,9 @@ def views(rows: list[Row]) -> str:
 
 
 def _compare(preset: Preset, path: Path, seed: int) -> list[Row]:
-    arrays = read_npz(path)
+    arrays = read_npz(path)  # It puts their names in lower case.
     order = np.random.default_rng(seed).permutation(len(arrays["y"]))
-    values = arrays["X"][order]
+    values = arrays["x"][order]
     is_anomaly = arrays["y"][order] == 1
     count = min(np.sum(~is_anomaly) // 2, preset.fitted)
     fitted, ordinary = np.split(values[~is_anomaly], [count])

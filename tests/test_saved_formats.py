@@ -77,6 +77,8 @@ def test_detectors_give_their_original_results(path, any_settings):
         np.testing.assert_allclose(result.score, expected["score"], rtol=2e-3)
         np.testing.assert_array_equal(result.p_value, expected["p_value"])
         np.testing.assert_array_equal(result.prediction, expected["prediction"])
+        if "nearest" in expected:
+            np.testing.assert_array_equal(result.nearest, expected["nearest"])
 
 
 @pytest.mark.parametrize("version", ["version1", "version2"])

@@ -81,5 +81,5 @@ def near_copies(rows: np.ndarray, groups: np.ndarray) -> tuple[float, tuple[int,
 
 
 def _as_bytes(row: np.ndarray) -> bytes:
-    values = row.astype(np.float64 if row.ndim == 1 else np.float32)
+    values: np.ndarray = row.astype(np.float64 if row.ndim == 1 else np.float32)
     return (values + 0.0).tobytes()  # Adding zero turns -0.0 into 0.0.

@@ -52,7 +52,7 @@ def is_continuous(sample: np.ndarray) -> bool:
     distinct_rows = np.unique(sample, axis=0)
     active = (column[column != 0] for column in distinct_rows.T)
     shares = [len(np.unique(values)) / len(values) for values in active if len(values) > 2]
-    return bool(shares) and np.median(shares) > 0.5
+    return bool(shares and np.median(shares) > 0.5)
 
 
 def fit_columns(

@@ -94,25 +94,24 @@ def _read_photographs(
             yield piece, source.encode(images)
             bar.update(len(piece))
 
+    def is_related(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+        is_copy = np.equal.outer(prints[rows], prints[others])
+        return is_copy if groups is None else is_copy | np.equal.outer(groups[rows], groups[others])
+
     pool_rows, later_rows = np.split(order, [patches.POOL_SIZE])
     pool = join_rows([encoded for _, encoded in encode(pool_rows)])
-    bank, donors = patches.choose_bank(pool.patches, seed)
-    placed = jax.device_put(bank)
-    donor_rows = pool_rows[donors]
+    choice = patches.choose_bank(pool.patches, is_related(pool_rows, pool_rows), seed)
     scores = np.empty(len(inputs), np.float32)
     vectors = np.empty((len(inputs), pool.inputs.shape[1]), np.float32)
+    scores[pool_rows] = choice.scores
+    vectors[pool_rows] = pool.inputs
 
-    def score(rows: np.ndarray, encoded: Encoded) -> None:
+    placed = jax.device_put(choice.bank)
+    for rows, encoded in encode(later_rows):
         assert encoded.patches is not None
         vectors[rows] = encoded.inputs
-        for row, image in zip(rows, encoded.patches, strict=True):
-            is_own = prints[donor_rows] == prints[row]
-            if groups is not None:
-                is_own |= groups[donor_rows] == groups[row]
-            scores[row] = patches.held_out_score(placed, is_own, image)
-
-    score(pool_rows, pool)
-    for rows, encoded in encode(later_rows):
-        score(rows, encoded)
-    bank = bank._replace(usual=np.asarray(max(np.median(scores), 1e-6), np.float32))
+        hidden = is_related(rows, pool_rows[choice.donors])
+        for row, is_hidden, image in zip(rows, hidden, encoded.patches, strict=True):
+            scores[row] = patches.held_out_score(placed, is_hidden, image)
+    bank = choice.bank._replace(usual=np.asarray(max(np.median(scores), 1e-6), np.float32))
     return Ordinary(vectors, prints, order, None, False, thumbnails, bank, scores)

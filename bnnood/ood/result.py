@@ -59,7 +59,7 @@ class Result:
     def reason(self) -> np.ndarray:
         """Why each input is unusual, in plain words. It is empty for those that are not."""
         words = np.full(len(self.score), "", object)
-        for row in np.flatnonzero((self.p_value <= _UNUSUAL) | self.suspect):
+        for row in np.flatnonzero((self.p_value <= _UNUSUAL) | self.suspect).tolist():
             words[row] = self.evidence.reason(row)
         return words
 

@@ -12,7 +12,7 @@ _LEAST_HOT = 1.6
 def overlay(picture: Image.Image, heat: np.ndarray) -> Image.Image:
     """`heat` is any grid over the picture, on which 1 is ordinary. The picture turns grey."""
     smooth = Image.fromarray(heat.astype(np.float32)).resize(picture.size, Image.Resampling.BICUBIC)
-    strength = np.interp(smooth, (_COLD, max(_LEAST_HOT, heat.max())), (0, 1))
+    strength = np.interp(np.asarray(smooth), (_COLD, max(_LEAST_HOT, heat.max())), (0, 1))
     colour = 255 * colormaps["autumn"](strength)[..., :3]
     grey = np.asarray(picture.convert("L"))[..., None]
     opacity = 0.85 * np.sqrt(strength)[..., None]

@@ -30,6 +30,11 @@ def materialise(x: jax.Array) -> jax.Array:
     return jax.lax.cond(jax.lax.optimization_barrier(True), lambda x: x, jnp.zeros_like, x)
 
 
+def top_k(x: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
+    """As `lax.top_k`. If its result is sliced, XLA on a CPU sorts each whole row instead."""
+    return jax.lax.optimization_barrier(tuple(jax.lax.top_k(x, count)))
+
+
 def sum_over_first_axis(function: Callable[..., Any], *arguments: Any) -> Any:
     """The sum of `function` over slices of its arguments: in turn on a CPU, else all at once."""
     if not on_cpu():

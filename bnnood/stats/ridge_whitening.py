@@ -43,12 +43,12 @@ def fit_ridge_whitening(
     else:
         every = np.pad(eigenvalues, (width - len(eigenvalues), 0))
         null = in_float64(choose_ridge, every, width / freedom, ridges, np.ones(3))
-        null = null._replace(theta2=np.fmax(null.theta2, _LEAST_THETA2))  # type: ignore[arg-type]
+        null = null._replace(theta2=np.fmax(null.theta2, _LEAST_THETA2))
         null = jax.tree.map(np.float32, null)
     shrinkage = 1 - np.sqrt(null.ridge / (eigenvalues + np.asarray(null.ridge)))
     return RidgeWhitening(
-        axes=np.float32(pad_to_common_size(axes.T, most=width).T),
-        shrinkage=np.float32(pad_to_common_size(shrinkage, most=width)),
+        axes=pad_to_common_size(axes.T, most=width).T.astype(np.float32),
+        shrinkage=pad_to_common_size(shrinkage, most=width).astype(np.float32),
         null=null,
     )
 

@@ -64,6 +64,22 @@ def decision_table(rows: Sequence[Row]) -> str:
     return markdown_table(lines, columns) + f"\nIn %{spread}.\n"
 
 
+def headlines(rows: Sequence[Row]) -> str:
+    """Of several studies at once: the default and its best rival, as means over the sets."""
+    lines = []
+    for study in grouped(rows, ["study"]):
+        means = [row for row in with_mean(study) if row["data"] == MEAN]
+        own, *others = _means(means, ["method"])
+        best = max(others, key=lambda line: line["auroc"])
+        name = f"{study[0]['study'].replace('_', ' ')} ({len(grouped(study, ['data']))} sets)"
+        lines += [own | {"study": name, "method": "bnnood"}, best | {"study": ""}]
+    shown = {field: COLUMNS[field] for field in ("auroc", "caught_5", "false_5")}
+    text = markdown_table(lines, {"study": "task", "method": "method"} | shown)
+    return (
+        text + f"\nIn %, over {len(grouped(rows, ['seed']))} seeds, beside the best simple rival.\n"
+    )
+
+
 def view_table(rows: Sequence[Row], by: str = "data") -> str:
     """What each view adds to the default's AUROC."""
     own = [row for row in rows if "without" in row]

@@ -33,8 +33,12 @@ def publish(folders: list[Path], root: Path = ROOT) -> None:
 def refreshed(root: Path, page: str) -> str:
     def block(match: re.Match) -> str:
         runs = {name: _seeds_of(root, name) for name in match[4].split()}
-        every = [run for seeds in runs.values() for run in seeds]
-        rows = [{"seed": run["seed"]} | row for run in every for row in run["rows"]]
+        rows = [
+            {"study": name.split("-")[0], "seed": run["seed"]} | row
+            for name, seeds in runs.items()
+            for run in seeds
+            for row in run["rows"]
+        ]
         text = getattr(import_module(f"experiments.{match[2]}"), match[3])(rows)
         # A run's first table on the results page says where it came from.
         if page != "README.md":

@@ -22,9 +22,9 @@ def over_seeds(rows: Sequence[Row], keys: Sequence[str]) -> list[Row]:
     for group in grouped(rows, keys):
         summary = {key: group[0][key] for key in keys} | {"seeds": len(group)}
         for field in (field for field, value in group[0].items() if isinstance(value, float)):
-            values = [row[field] for row in group]
+            values = [row[field] for row in group if field in row]
             summary.setdefault(field, float(np.mean(values)))
-            summary |= {f"{field}_error": float(np.std(values, ddof=1))} if group[1:] else {}
+            summary |= {f"{field}_error": float(np.std(values, ddof=1))} if values[1:] else {}
         summaries.append(summary)
     return summaries
 

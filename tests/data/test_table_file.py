@@ -77,15 +77,15 @@ def test_what_numpy_pandas_r_and_spreadsheets_write(read, text):
     [
         ("", "empty"),
         ("id,a,b\n", "no rows"),
-        ("a,b\n0.5,\n1.5,2.5\n1.5,2.5", "Line 2 .* column b is empty"),
-        ("0.5,\n1.5,2.5\n1.5,2.5", "Line 1 .* is empty"),
-        ("a,b\n0.5,1.5\n0.5,1.5\n1.5,NaN", "Line 4 .* 'NaN'"),
-        ("a,b\n0.5,#N/A\n1.5,2.5\n1.5,2.5", "Line 2 .* '#N/A'"),
+        ("a,b\n0.5,1.5\n0.5,1.5\n1.5,inf", "Line 4 .* 'inf'"),
+        ("a,b\n0.5,1.5\n0.5,1.5\n0.5,1.5\n1.5", "Line 5 .* fewer cells"),
+        ("a,b\n0.5,2.O\n1.5,2.5\n1.5,2.5", "Line 2 .* column b is '2.o', among numbers"),
+        ("a,b\n0.5,$12\n1.5,$15\n1.5,$17", "without units, currency signs"),
         ("id,a,b\nx,1.5,2.5\ny,1.5,2.5\nTotal,3,5", "'Total' row"),
         ("a;b\n1,234;2\n5,678;3", "decimals or thousands"),
         ("a;b\n1,25;2.5\n5,5;3.5", "decimals or thousands"),
         ("a,b\n0,5,1,5\n2,5,3,5", "fewer names|no name"),
-        ("site,a,b\nx,0.5,1.5\ny,0.5,1.5", "column site is 'x'"),
+        ("x,0.5,1.5\ny,0.5,1.5", "text but no header"),
         ("label,class,a\n1,2,0.5", "both"),
         ("".join(f"0.5,1.{i},{i % 2}\n" for i in range(9)), "whole numbers"),
         ("id,a\né,0.5".encode("cp1252"), "UTF-8"),
@@ -95,6 +95,13 @@ def test_what_numpy_pandas_r_and_spreadsheets_write(read, text):
 def test_an_unclear_table_names_its_cause(read, text, message):
     with pytest.raises(BnnoodError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "#N/A", "NaN", "null", "None", "?"])
+def test_gaps_and_categories_however_they_are_spelled(read, gap):
+    table = read(f"site,a,ok\nSt Ann,{gap},TRUE\nst  ann,0.5,false\nYork,1.5,True")
+    np.testing.assert_array_equal(table.array, [[0, np.nan, 1], [0, 0.5, 0], [1, 1.5, 1]])
+    assert table.levels == {0: ["st ann", "york"]}
 
 
 def test_a_likely_label_column_under_another_name_gets_a_warning(read):

@@ -74,11 +74,12 @@ def test_the_bank_stops_growing(monkeypatch):
 def test_patch_scores_match_a_search_by_brute_force():
     pool = np.random.default_rng(0).normal(size=(6, 256, 8))
     pool = np.float16(pool / np.linalg.norm(pool, axis=-1, keepdims=True))
-    bank, donors = patches.choose_bank(pool, seed=0)
+    bank, donors, scores = patches.choose_bank(pool, np.eye(6, dtype=bool), seed=0)
     others = np.float64(bank.patches[donors != 2])
-    distances = [min(1 - patch @ other for other in others) for patch in np.float64(pool[2])]
-    score = patches.held_out_score(bank, donors == 2, pool[2])
-    assert score == pytest.approx(np.mean(sorted(distances)[-3:]), abs=1e-5)
+    distances = [1 - max(others @ patch) for patch in np.float64(pool[2])]
+    expected = pytest.approx(np.mean(sorted(distances)[-3:]), abs=1e-5)
+    assert scores[2] == expected
+    assert patches.held_out_score(bank, donors == 2, pool[2]) == expected
 
 
 def test_other_detectors_say_how_to_get_a_heat_map(image_detector):

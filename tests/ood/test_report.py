@@ -34,18 +34,21 @@ def test_file_names_stay_text_and_the_page_is_self_contained(image_detector, tmp
     page = Page(tmp_path / "report.html")
     assert all(name in page.text for name in [*names, "3 of 3 inputs flagged", "at most 5%"])
     assert not {"b", "script", "link"} & set(page.tags)
-    assert [source[:15] for source in page.sources] == ["data:image/png;"] * 4
+    assert [source[:11] for source in page.sources] == ["data:image/"] * (1 + 3 * 4)
 
     write_scores(tmp_path / "scores.csv", result, result.flag(fdr=0.05))
     rows = list(csv.DictReader((tmp_path / "scores.csv").read_text().splitlines()))
     assert [row["id"] for row in rows] == ["<b>x.png", "'=1+1.png", 'a,"b".png']
     assert [float(row["score"]) for row in rows] == result.score.tolist()
+    assert ",".join(rows[0]) == "id,score,p_value,is_ood,prediction,suspect,reason"
+    assert all(row["suspect"] == "true" and "view" in row["reason"] for row in rows)
 
 
 def test_arrays_get_thumbnails_and_embeddings_a_table(image_detector, embedding_detector, tmp_path):
     images = image_detector.score(stripes(60, seed=3)[0] / 255)
     bnnood.write_report(images, tmp_path / "images.html", alpha=0.1)
-    assert len(Page(tmp_path / "images.html").sources) == 1 + 48
+    sources = Page(tmp_path / "images.html").sources
+    assert sum(source.startswith("data:image/png") for source in sources) == 1 + 48
     bnnood.write_report(embedding_detector.score(np.zeros(8)), tmp_path / "rows.html", fwer=0.001)
     page = Page(tmp_path / "rows.html")
     assert page.tags.count("tr") == 2

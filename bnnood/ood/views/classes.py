@@ -66,7 +66,7 @@ def _hotellings(state: Classes, vectors: jax.Array) -> jax.Array:
     points = whiten(state.whitening, place(state.space, vectors))
     means = whiten(state.whitening, state.means)
     lengths = jnp.sum(points**2, axis=-1, keepdims=True) + jnp.sum(means**2, axis=-1)
-    return state.weights * jnp.maximum(lengths - 2 * exact_matmul(points, means.T), 0)
+    return jnp.maximum(lengths - 2 * exact_matmul(points, means.T), 0) * state.weights
 
 
 def _class_share(setting: Setting) -> Share:

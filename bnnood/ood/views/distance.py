@@ -10,6 +10,7 @@ import numpy as np
 from bnnood.ood.views.neighbours import BANK_SIZE
 from bnnood.ood.views.space import Space, fit_space, place
 from bnnood.ood.views.view import NEAREST, Finding, Setting, Share, View
+from bnnood.runtime.backend import top_k
 from bnnood.runtime.tiles import pad_to_common_size
 from bnnood.stats.precision import Array, exact_matmul
 
@@ -47,7 +48,7 @@ def differences(bank: Bank, vectors: jax.Array, skipped: int = 0) -> tuple[jax.A
     closeness = 2 * exact_matmul(points, ordinary.T) - jnp.sum(ordinary**2, axis=-1)
     count = len(bank.weights)
     closeness = jnp.where(bank.is_real, closeness, -jnp.inf)
-    _, nearest = jax.lax.top_k(closeness, max(skipped + count, NEAREST))
+    _, nearest = top_k(closeness, max(skipped + count, NEAREST))
     # The expansion above finds the neighbours, but cancels too much to give their distance.
     used = nearest[:, skipped : skipped + count]
     # Equal values must differ by exactly nothing, or rounding would break ties among them.
@@ -60,7 +61,7 @@ def score(bank: Bank, vectors: jax.Array) -> Finding:
     gaps, nearest = differences(bank, vectors)
     distance = jnp.sum(jnp.linalg.norm(gaps, axis=-1) * bank.weights, axis=-1)
     by_column = jnp.mean(gaps, axis=1) ** 2
-    largest, columns = jax.lax.top_k(by_column, min(NEAREST, by_column.shape[-1]))
+    largest, columns = top_k(by_column, min(NEAREST, by_column.shape[-1]))
     is_notable = largest > _NOTABLE_SHARE * largest[:, :1]
     return Finding(distance, nearest, jnp.where(is_notable, columns, -1))
 

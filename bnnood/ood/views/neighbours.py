@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnood.ood.views.view import NEAREST, Finding, Share, View, unit_length
+from bnnood.runtime.backend import top_k
 from bnnood.stats.precision import exact_matmul
 
 BANK_SIZE = 5000
@@ -30,7 +31,7 @@ def fit(vectors: np.ndarray, classes: np.ndarray, whole: None = None) -> Neighbo
 def cosine_distance(state: Neighbours, vectors: jax.Array) -> Finding:
     count = len(state.weights)
     similarity = exact_matmul(vectors, state.bank.T)
-    highest, nearest = jax.lax.top_k(similarity, max(count, NEAREST))
+    highest, nearest = top_k(similarity, max(count, NEAREST))
     distance = jnp.sum((1 - highest[:, :count]) * state.weights, axis=-1)
     return Finding(distance, nearest[:, :NEAREST])
 

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnood.ood.views.view import Finding, Setting, Share, View
+from bnnood.runtime.backend import top_k
 from bnnood.runtime.progress import progress_bar
 from bnnood.stats.precision import Array, exact_matmul
 
@@ -30,8 +31,16 @@ class PatchBank(NamedTuple):
     """The median score of ordinary images. A heat map is in units of it."""
 
 
-def choose_bank(pool: np.ndarray, seed: int) -> tuple[PatchBank, np.ndarray]:
-    """A bank from `(images, patches, width)`, and the image that each of its patches is from.
+class Choice(NamedTuple):
+    bank: PatchBank
+    donors: np.ndarray
+    """`(rounds, patches in a round)`: the image that each patch is from."""
+    scores: np.ndarray
+    """Of each image in the pool, against the patches of images that it is not related to."""
+
+
+def choose_bank(pool: np.ndarray, is_related: np.ndarray, seed: int) -> Choice:
+    """From `(images, patches, width)`, and `(images, images)` booleans.
 
     Most patches are plain background. So after a first random round, each round draws a patch with
     the square of its distance from those already chosen, which favours the rare but ordinary.
@@ -40,27 +49,31 @@ def choose_bank(pool: np.ndarray, seed: int) -> tuple[PatchBank, np.ndarray]:
     images, per_image, width = pool.shape
     flat = pool.reshape(-1, width)
     round_size = min(_ROUND_SIZE, len(flat) // _ROUNDS)
-    chosen = [rng.choice(len(flat), round_size, replace=False)]
-    nearest = np.full(len(flat), np.inf)
-    nothing_hidden = jnp.zeros((1, round_size), bool)
-    with progress_bar("Choosing patches", (_ROUNDS - 1) * images, "image") as bar:
-        for _ in range(_ROUNDS - 1):
-            latest = jax.device_put(flat[chosen[-1]][None])
-            for image, distances in zip(pool, nearest.reshape(images, per_image), strict=True):
-                np.minimum(distances, _distances(latest, nothing_hidden, image), distances)
-                bar.update()
-            chance = np.maximum(nearest, 1e-6) ** 2
-            chance[np.concatenate(chosen)] = 0
+    chosen: list[np.ndarray] = []
+    chance = np.ones(len(flat))
+    # From the nearest chosen patch of any image, and of an unrelated one.
+    nearest = np.full((images, 2, per_image), np.inf)
+    with progress_bar("Choosing patches", _ROUNDS * images, "image") as bar:
+        for _ in range(_ROUNDS):
             chosen.append(rng.choice(len(flat), round_size, False, chance / chance.sum()))
+            latest = jax.device_put(flat[chosen[-1]])
+            for row, image in enumerate(pool):
+                is_hidden = is_related[row, chosen[-1] // per_image]
+                nearest[row] = np.minimum(nearest[row], _both_distances(latest, is_hidden, image))
+                bar.update()
+            chance = np.maximum(nearest[:, 0].ravel(), 1e-6) ** 2
+            chance[np.concatenate(chosen)] = 0
     rows = np.stack(chosen)
     count = max(1, round(_WORST_SHARE * per_image))
-    return PatchBank(flat[rows], np.full(count, 1 / count, np.float32)), rows // per_image
+    bank = PatchBank(flat[rows], np.full(count, 1 / count, np.float32))
+    scores = np.sort(nearest[:, 1], axis=-1)[:, -count:].mean(axis=-1)
+    return Choice(bank, rows // per_image, scores)
 
 
 @jax.jit
 def held_out_score(bank: PatchBank, is_hidden: Array, image: Array) -> jax.Array:
     """One image's score, without the bank's patches where `is_hidden`."""
-    worst, _ = jax.lax.top_k(_distances(bank.patches, is_hidden, image), len(bank.worst))
+    worst, _ = top_k(_distances(bank.patches, is_hidden, image), len(bank.worst))
     return jnp.sum(worst * bank.worst)
 
 
@@ -79,14 +92,17 @@ def patch_grid(bank: PatchBank, image: np.ndarray) -> np.ndarray:
 
 @jax.jit
 def _distances(patches: Array, is_hidden: Array, image: Array) -> jax.Array:
-    queries = image.astype(jnp.float32)
+    """A round at a time, so that the similarities stay small enough for the cache."""
+    by_round = jax.lax.map(lambda one: _both_distances(*one, image)[1], (patches, is_hidden))
+    return by_round.min(axis=0)
 
-    def best_in_round(one: tuple[jax.Array, jax.Array]) -> jax.Array:
-        ordinary, hidden = one
-        similarity = exact_matmul(queries, ordinary.astype(jnp.float32).T)
-        return jnp.max(jnp.where(hidden, -1, similarity), axis=-1)
 
-    return 1 - jax.lax.map(best_in_round, (patches, is_hidden)).max(axis=0)
+@jax.jit
+def _both_distances(ordinary: Array, is_hidden: Array, image: Array) -> tuple[jax.Array, jax.Array]:
+    """Of each patch from the nearest ordinary one, and from the nearest that is not hidden."""
+    similarity = exact_matmul(image.astype(jnp.float32), ordinary.astype(jnp.float32).T)
+    visible = jnp.where(is_hidden, -1, similarity)
+    return 1 - similarity.max(axis=-1), 1 - visible.max(axis=-1)
 
 
 def _share(setting: Setting) -> Share:
