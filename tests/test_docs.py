@@ -12,10 +12,11 @@ from experiments.lib import publishing
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param("README.md", marks=pytest.mark.slow),
+        "README.md",
         "docs/guide.md",
         "docs/noisy-labels.md",
         "docs/architecture.md",

@@ -22,7 +22,13 @@ Levels = Mapping[int, Sequence[str]]
 _GAPS = frozenset({"", "-", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null"})
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _DRESSED_NUMBER = re.compile(r"[-+(]?[$€£¥]? ?\d[\d.,' ]*(\)| ?[%$€£¥]| ?°[cf]?| [a-zµ/]{1,4})?")
-_DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ t].*)?")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAYS = (
+    r"\d{1,4}(?P<mark>[-/.])\d{1,2}(?P=mark)\d{1,4}",
+    rf"\d\d?\.?[- ]{_MONTH}[- ]\d{{2,4}}",
+    rf"{_MONTH} \d\d?,? \d{{4}}",
+)
+_DATE = re.compile(f"({'|'.join(_DAYS)})(,?[ t].*)?")
 _FEW_LEVELS = 20
 
 
@@ -32,7 +38,11 @@ def plain_text(cell: str) -> str:
 
 
 def plain_number(cell: str) -> str:
-    return cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")
+    return (
+        cell.replace(",", ".")
+        .replace("\N{MINUS SIGN}", "-")
+        .replace("\N{FULLWIDTH FULL STOP}", ".")
+    )
 
 
 def is_number(cell: str) -> bool:

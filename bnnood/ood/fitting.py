@@ -77,13 +77,13 @@ def fit(
     """
     _check_arguments(method, encoder, model, calibration, epochs, seed)
     inputs = open_inputs(data, skip_unreadable=skip_unreadable)
-    # A run that release 0.1 began is finished as it began, or its checkpoint would not fit.
+    require_enough(len(inputs))
+    # A version 1 checkpoint fits only the features and splits that it was begun on.
     is_old_run = checkpoint is not None and is_version_1(checkpoint)
     source = choose_source(inputs, Request(encoder, model, method != "default" or is_old_run))
     classes, targets = labels_of(inputs, labels)
     _check_labels(classes, method, per_class and model is None)
     given_groups = groups_of(inputs, groups)
-    require_enough(len(inputs))
     if calibration is not None:
         opened = open_inputs(calibration, "the calibration data", skip_unreadable)
         calibration = source.conversion.batched(opened)

@@ -23,7 +23,7 @@ def test_fit_and_score_image_folders(command, tmp_path):
     assert "Encoder: cnn" in command("fit", "photos", "--out", "guard", "--epochs", 3).stdout
     printed = command("score", "guard", "incoming", "--fdr", 0.1, "--report", "r.html").stdout
     rows = read_scores(tmp_path / "scores.csv")
-    assert list(rows[0]) == ["id", "score", "p_value", "is_ood", "prediction"]
+    assert list(rows[0]) == ["id", "score", "p_value", "is_ood", "prediction", "suspect", "reason"]
     flags = [row["is_ood"] for row in rows]
     assert flags[20:] == ["true"] * 20
     assert flags[:20].count("false") >= 16

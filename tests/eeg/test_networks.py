@@ -89,6 +89,7 @@ def test_deepsoz_attends_as_flax_does_and_its_short_cut_changes_nothing(monkeypa
     np.testing.assert_allclose(attended.reshape(expected.shape), expected, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_tgcn_varies_with_dropout_and_sees_eight_seconds_each_way():
     clips = np.repeat(noise(1, 20, 3, 8), 2, axis=0)
     clips[1, 0] += 5

@@ -21,6 +21,7 @@ def encoder_of(network):
 
 
 @pytest.mark.parametrize("kind", [{"variational": True}, {"dropout": 0.2}, {}])
+@pytest.mark.slow
 def test_chunked_draws_equal_single_calls(monkeypatch, kind):
     monkeypatch.setattr(sampler, "CHUNK_DRAWS", 1)
     monkeypatch.setattr(sampler, "DRAWN_NUMBERS", 1 if "dropout" in kind else 2**25)
@@ -62,6 +63,7 @@ def test_chunks_stay_bounded_and_nothing_retraces():
         assert max(sizes) <= 1024
 
 
+@pytest.mark.slow
 def test_layers_before_the_first_dropout_are_computed_once_for_all_draws():
     model = encoder_of(CNN(3, dropout=0.2, channels=(2, 3, 4))).model()
     lowered = (jax.jit(sample).lower(model, keys, IMAGES) for keys in (KEYS[:1], KEYS))
@@ -69,6 +71,7 @@ def test_layers_before_the_first_dropout_are_computed_once_for_all_draws():
     assert six < 1.5 * one
 
 
+@pytest.mark.slow
 def test_resnet_treats_each_input_alone():
     network, params, scaling = encoder_of(ResNet18(3))
     run = jax.jit(

@@ -115,6 +115,7 @@ def over_labelled():
     return x, ((x[:, 0] > 0) | wrong).astype(np.float32)
 
 
+@pytest.mark.slow
 def test_any_model_trains_in_two_stages_and_resists_wrong_labels():
     x, labels = over_labelled()
 
@@ -129,6 +130,7 @@ def test_any_model_trains_in_two_stages_and_resists_wrong_labels():
         bnnood.train_bundl(apply, (0.0, 0.0), x, 2 * labels)
 
 
+@pytest.mark.slow
 def test_each_loss_moves_the_boundary_as_it_should():
     x, labels = over_labelled()
     data = {"input": x, "label": labels, "weight": np.ones_like(labels)}

@@ -130,6 +130,7 @@ def test_disagreement_is_least_when_the_other_classes_share_the_probability():
     np.testing.assert_allclose(losses, [np.log(2), np.log(1 + np.e) - 0.5, np.log(3)], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_detectron_keeps_its_level_and_finds_a_shift():
     inputs, labels = blobs(100, seed=0, width=24)
     fitted = LogisticRegression().fit(inputs, labels)

@@ -25,6 +25,7 @@ def false_alarms(detector, ordinary, level=0.05):
         pytest.param(lambda rng, count: rng.poisson(0.7, (count, 4)), id="repeating counts"),
     ],
 )
+@pytest.mark.slow
 def test_the_rate_holds_over_fits_on_sixty_rows(quiet_fit, draw):
     rates = []
     for seed in range(8):
@@ -76,6 +77,7 @@ def with_rare_class(count, rare, seed):
     return rows, labels
 
 
+@pytest.mark.slow
 def test_a_rare_class_is_warned_of_and_per_class_holds_its_rate(quiet_fit, tmp_path):
     fitted = with_rare_class(4000, 40, seed=0)
     new, _ = with_rare_class(900, 300, seed=1)

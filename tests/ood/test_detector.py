@@ -55,6 +55,7 @@ def test_the_same_seed_gives_the_same_detector(embedding_detector):
     assert not np.array_equal(other.calibration_scores, again.calibration_scores)
 
 
+@pytest.mark.slow
 def test_images_without_labels_are_learned_by_rotation():
     detector = bnnood.fit(stripes(200, seed=0)[0], epochs=1)
     result = detector.score(np.concatenate([IMAGES[:50], static(50, seed=0)]))
@@ -83,7 +84,9 @@ def test_the_units_of_embeddings_do_not_matter(embedding_detector, factor):
 @pytest.mark.parametrize("names", [[0, 2, 7, 9], ["cat", "dog", "émeu", "lone"]])
 def test_predictions_use_the_users_labels_even_with_a_class_of_one(quiet_fit, names):
     labels = np.array(names)[np.append(CLASSES[:-1], 3)]
-    assert quiet_fit(DATA, labels).score(5 * np.eye(3, 8)).prediction.tolist() == names[:3]
+    with pytest.warns(BnnoodWarning, match=f"class {names[3]} is only 0.2%"):
+        detector = quiet_fit(DATA, labels)
+    assert detector.score(5 * np.eye(3, 8)).prediction.tolist() == names[:3]
 
 
 def test_recalibration_restores_the_rate_after_a_drift(embedding_detector):

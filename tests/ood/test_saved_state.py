@@ -29,6 +29,7 @@ def test_fitting_ignores_the_global_generator_and_precision(embedding_detector):
 
 
 @pytest.mark.filterwarnings("ignore:Explicitly requested dtype")
+@pytest.mark.slow
 def test_a_model_made_in_double_precision_is_still_guarded():
     with jax.enable_x64(True):
         module = nn.Sequential([nn.Dense(6, param_dtype=float), nn.Dropout(0.1), nn.Dense(3)])
@@ -69,6 +70,7 @@ def test_a_views_floor_and_weight_come_from_the_file(image_detector, tmp_path, m
 
 
 @pytest.mark.parametrize("method", ["default", "evidential"])
+@pytest.mark.slow
 def test_a_second_fit_compiles_nothing_even_on_other_data(method, caplog):
     def compilations(seed):
         caplog.clear()

@@ -91,9 +91,17 @@ def test_the_nearest_rows_are_named_by_the_frames_index():
     assert bnnood.fit(named).score(named.iloc[[9]]).nearest[0, 0] == "order 9"
 
 
-def test_a_column_of_names_is_left_out_with_a_warning(detector):
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"c{row}" for row in range(400)],
+        ["2024-03-14 08:00", "15.3.24", "16 Mar 2024", "March 17, 2024"] * 100,
+    ],
+    ids=["names", "dates"],
+)
+def test_a_column_of_names_or_dates_is_left_out_with_a_warning(detector, cells):
     with pytest.warns(BnnoodWarning, match="Column customer"):
-        other = bnnood.fit(FITTED.assign(customer=[f"c{row}" for row in range(400)]))
+        other = bnnood.fit(FITTED.assign(customer=cells))
     assert other.score(USUAL.assign(customer="new")).score == detector.score(USUAL).score
 
 

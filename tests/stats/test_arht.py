@@ -45,6 +45,7 @@ def test_the_pure_statistic_matches_the_r_package_and_the_test(case):
 
 @pytest.mark.parametrize("ridges", [None, (0.1, 1.0, 10.0)])
 @pytest.mark.parametrize("rows", [30, 4])
+@pytest.mark.slow
 def test_the_gradient_matches_finite_differences_with_dead_columns(rows, ridges):
     rng = np.random.default_rng(0)
     x, y, direction = rng.normal(size=(3, rows, 12))
@@ -72,6 +73,7 @@ def test_the_statistic_maps_over_samples_and_checks_their_shapes():
 
 
 @pytest.mark.parametrize("width", [20, 120])
+@pytest.mark.slow
 def test_keeps_its_level_under_the_null(width):
     rng = np.random.default_rng(0)
     mixing = np.linalg.cholesky(0.5 ** np.abs(np.subtract.outer(*[np.arange(width)] * 2)))

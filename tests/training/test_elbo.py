@@ -29,6 +29,7 @@ def linear_data():
     return {"input": x, "target": np.float32(x @ [1, -1, 0.5] + 0.7 + NOISE * rng.normal(size=32))}
 
 
+@pytest.mark.slow
 def test_the_variational_posterior_agrees_with_nuts():
     data = linear_data()
     prior = Normal(0.3, 0.7)
