@@ -1,12 +1,14 @@
 """Inputs that repeat. A copy makes an input look familiar, which a new input will not."""
 
 import hashlib
+import math
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 _NATURAL_SHARE = 0.1
+_FEW_OTHERS = 5
 _NEAR_GAP = 0.33
 """A near copy is closer than this share of the distance to the next neighbour."""
 _MOST_COPIES = 20
@@ -26,19 +28,22 @@ def fingerprints(rows: np.ndarray) -> np.ndarray:
 def repeat_by_nature(rows: np.ndarray, prints: np.ndarray) -> bool:
     """Whether chance explains the repeats, as it does in a few columns with few values each.
 
-    It does if rows still repeat once each column has been shuffled on its own.
+    It does if the columns' values allow few other rows, or if rows still repeat once each column
+    has been shuffled on its own.
     """
     repeats = len(prints) - len(np.unique(prints))
     if rows.ndim != 2 or not repeats:
         return False
     _, first_rows = np.unique(prints, return_index=True)
     distinct = rows[first_rows]
+    possible_rows = math.prod(len(np.unique(column)) for column in distinct.T)
+    if possible_rows <= _FEW_OTHERS * len(distinct):
+        return True
     rng = np.random.RandomState(0)
     # Shuffling only the distinct rows keeps the copies from making their own values common.
     shuffled = np.stack([rng.permutation(column) for column in distinct.T], axis=1)
     by_chance = len(shuffled) - len(np.unique(fingerprints(shuffled)))
-    has_one_column = np.count_nonzero(np.ptp(distinct, axis=0)) == 1
-    return has_one_column or by_chance >= _NATURAL_SHARE * min(repeats, len(distinct))
+    return by_chance >= _NATURAL_SHARE * min(repeats, len(distinct))
 
 
 def join_copies(prints: np.ndarray, groups: np.ndarray | None) -> np.ndarray | None:

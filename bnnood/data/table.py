@@ -23,6 +23,9 @@ class Row(NamedTuple):
     def filled(self) -> int:
         return sum(map(bool, self.cells))
 
+    def padded(self, width: int) -> list[str]:
+        return self.cells + [""] * (width - len(self.cells))
+
 
 def read_rows(path: Path) -> Iterator[Row]:
     """The rows that hold anything, with their cells stripped."""

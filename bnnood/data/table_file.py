@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from bnnood.data.cells import ROLES, code_text, is_number, plain_number, roles_of, value_of
+from bnnood.data.cells import code_text, plain_number, roles_of, value_of
 from bnnood.data.table import Row, read_rows
+from bnnood.data.table_header import find_table
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.progress import progress_bar
 
@@ -23,7 +24,7 @@ _SAMPLE_ROWS = 60
 def read_table_file(path: Path) -> dict[str, Any]:
     """The fields of `Inputs`: `array` and `levels`, and `columns`, `ids`, `labels` and `groups`."""
     rows = read_rows(path)
-    header, used, leading = _find_table(list(islice(rows, _SAMPLE_ROWS)), path)
+    header, used, leading = find_table(list(islice(rows, _SAMPLE_ROWS)), path)
     roles = _roles(header, used, path)
     names = {
         column: header[column] if header else str(column + 1)
@@ -59,63 +60,6 @@ def read_table_file(path: Path) -> dict[str, Any]:
     }
 
 
-def _find_table(sample: list[Row], path: Path) -> tuple[list[str] | None, list[int], list[Row]]:
-    """The header, the columns that are in use, and the sampled rows below the header."""
-    typical = sorted(sample[len(sample) // 2 :], key=lambda row: row.filled)
-    typical_cells = typical[len(typical) // 2].cells
-    numeric = [c for c, cell in enumerate(typical_cells) if is_number(cell)]
-    if not numeric:
-        return _find_table_of_text(sample)
-
-    def is_title(row: Row) -> bool:
-        cells = _padded(row, len(typical_cells))
-        too_short = not cells[numeric[-1]] and row.filled < typical[-1].filled
-        all_text = not any(map(is_number, cells))
-        lone = row.filled < len(numeric) / 2 and not is_number(cells[numeric[0]])
-        return cells[0].startswith("#") or (too_short and (all_text or lone))
-
-    start = next((i for i, row in enumerate(sample) if not is_title(row)), 0)
-    if start and _names_every_column(sample[start - 1], typical_cells):
-        start -= 1  # NumPy writes its header as a comment.
-    first = sample[start]
-    below = sample[start + 1 :]
-    width = max(len(row.cells) for row in sample[start:])
-    cells = _padded(first, width)
-    used = [c for c in range(width) if any(_padded(row, width)[c] for row in sample[start:])]
-    if _is_header(cells, numeric, below):
-        return [cells[0].lstrip("# "), *cells[1:]], used, below
-    if start and not any(map(is_number, sample[start - 1].cells)) and sample[start - 1].filled > 1:
-        raise BnnoodError(
-            f"Line {sample[start - 1].line} of {path} looks like a header, but has fewer names "
-            "than the rows have values. Name every column, or remove the line."
-        )
-    return None, used, sample[start:]
-
-
-def _find_table_of_text(sample: list[Row]) -> tuple[list[str], list[int], list[Row]]:
-    """With no numbers to tell it by, the header is the first row that is as full as any."""
-    start = max(range(len(sample)), key=lambda index: sample[index].filled)
-    width = max(len(row.cells) for row in sample[start:])
-    used = [c for c in range(width) if any(_padded(row, width)[c] for row in sample[start:])]
-    return _padded(sample[start], width), used, sample[start + 1 :]
-
-
-def _names_every_column(row: Row, typical_cells: list[str]) -> bool:
-    return row.cells[0].startswith("#") and row.filled == len(typical_cells) > 1
-
-
-def _is_header(cells: list[str], numeric: list[int], below: list[Row]) -> bool:
-    if {ROLES.get(cell.lower()) for cell in cells if cell} & {"ids", "labels", "groups", "index"}:
-        return True
-    names = [cells[column] for column in numeric if cells[column]]
-    if sum(not is_number(name) for name in names) > len(names) / 2:
-        return True
-    # pandas heads unnamed columns 0, 1, 2, ...
-    counting = any(names == [str(i + first) for i in range(len(names))] for first in (0, 1))
-    fractional = any(re.search("[.,]", cell) for row in below for cell in row.cells)
-    return counting and (fractional or len(names) > 3)
-
-
 def _roles(header: list[str] | None, used: list[int], path: Path) -> dict[str, int]:
     if header is None:
         return {}
@@ -132,7 +76,7 @@ def _body(
     in_use = set(used)
     unused = [column for column in range(width) if column not in in_use]
     for row in rows:
-        cells = _padded(row, width)
+        cells = row.padded(width)
         if header is not None and cells[:width] == header[:width]:
             continue  # Files joined end to end repeat their header.
         if any(cells[width:]) or any(cells[column] for column in unused):
@@ -237,7 +181,3 @@ def _categories(cells: list[str]) -> list[Any] | None:
     if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})([.,]0+)?", cell) for cell in cells):
         return [int(float(plain_number(cell))) for cell in cells]
     return [cell or None for cell in cells]
-
-
-def _padded(row: Row, width: int) -> list[str]:
-    return row.cells + [""] * (width - len(row.cells))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from bnnood.data import conversion
+from bnnood.data import survey
 from bnnood.data.inputs import Inputs
 from bnnood.features.source import Lesson, Request, Source
 from bnnood.nn.layers import Params
@@ -40,9 +40,9 @@ class NetworkSource(Source):
         architecture, reason = choose_architecture(inputs, request)
         logger.info("Encoder: %s (%s).", architecture, reason)
         if architecture in VECTOR_NETWORKS:
-            return cls(conversion=conversion.for_embeddings(inputs), architecture=architecture)
+            return cls(conversion=survey.for_embeddings(inputs), architecture=architecture)
         side = LeNet.side if architecture == "lenet" else None
-        return cls(conversion=conversion.for_network(inputs, side), architecture=architecture)
+        return cls(conversion=survey.for_network(inputs, side), architecture=architecture)
 
     def fit(self, lesson: Lesson) -> Self:
         from bnnood.training.recipe import default_recipe  # Scoring need not import the optimiser.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
-from bnnood.data import conversion
+from bnnood.data import survey
 from bnnood.data.inputs import Inputs
 from bnnood.features.source import Lesson, Request, Source
 from bnnood.nn.sampler import Model, Output, sample_chunks
@@ -38,7 +38,7 @@ class OwnModelSource(Source):
     def choose(cls, inputs: Inputs, request: Request) -> Self | None:
         if request.model is None:
             return None
-        return cls(conversion=conversion.for_own_model(inputs), adapted=_adapt(request.model))
+        return cls(conversion=survey.for_own_model(inputs), adapted=_adapt(request.model))
 
     def fit(self, lesson: Lesson) -> Self:
         inputs = lesson.training["input"]

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bnnood.data import conversion
+from bnnood.data import survey
 from bnnood.data.conversion import Conversion
 from bnnood.data.inputs import Inputs
 from bnnood.features.dinov2_weights import Origin, Weights, load_dinov2, reload_dinov2
@@ -103,8 +103,8 @@ def _find_weights(inputs: Inputs, request: Request) -> Weights | None:
     if not inputs.are_images:
         return None
     if request.encoder is None:
-        side, _ = conversion.survey_images(inputs)
-        if side <= conversion.MAX_SIDE:
+        side, _ = survey.survey_images(inputs)
+        if side <= survey.MAX_SIDE:
             return None
         reason = "pretrained and frozen, the stronger choice for images over 64 px"
         logger.info("Encoder: dinov2 (%s).", reason)

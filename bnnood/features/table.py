@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bnnood.data import conversion
+from bnnood.data import survey
 from bnnood.data.conversion import Conversion
 from bnnood.data.inputs import Inputs
 from bnnood.features import columns as coding
@@ -34,12 +34,12 @@ class TableSource(NetworkSource):
     def choose(cls, inputs: Inputs, request: Request) -> Self | None:
         if inputs.array is None or inputs.array.ndim != 2:
             return None
-        reading = conversion.for_table(inputs)
+        reading = survey.for_table(inputs)
         if request.as_given and not (reading.levels or reading.takes_gaps):
             return None
         require_room(4 * inputs.array.size, inputs)
         rows = np.concatenate(list(reading.chunks(inputs)))
-        are_embeddings = not reading.levels and coding.looks_like_embeddings(_survey(rows))
+        are_embeddings = not reading.levels and coding.looks_like_embeddings(_sample(rows))
         levels = reading.levels or (None,) * rows.shape[1]
         columns = coding.fit_columns(rows, levels, are_embeddings)
         _require_usable(columns, inputs)
@@ -91,7 +91,7 @@ class TableSource(NetworkSource):
         )
 
 
-def _survey(rows: np.ndarray) -> np.ndarray:
+def _sample(rows: np.ndarray) -> np.ndarray:
     return rows[:: max(1, len(rows) // _SURVEYED_ROWS)]
 
 

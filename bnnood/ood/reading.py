@@ -49,7 +49,7 @@ def read_ordinary(source: Source, inputs: Inputs, groups: np.ndarray | None, see
             ordinary = _read_photographs(source, inputs, groups, order, seed, bar)
         else:
             ordinary = Ordinary(*_read_in_order(source, inputs, bar), order)
-    if source.conversion.kind != "image" and copies.repeat_by_nature(*ordinary[:2]):
+    if _repeat_by_nature(source, inputs, ordinary):
         return ordinary._replace(groups=groups, repeat_by_nature=True)
     return ordinary._replace(groups=copies.join_copies(ordinary.fingerprints, groups))
 
@@ -57,6 +57,15 @@ def read_ordinary(source: Source, inputs: Inputs, groups: np.ndarray | None, see
 def thumbnail_of(source: Source, converted: np.ndarray) -> bytes:
     image = stretched(converted) if source.conversion.value_range else converted
     return as_jpeg(as_picture(image, _THUMBNAIL_SIDE))
+
+
+def _repeat_by_nature(source: Source, inputs: Inputs, ordinary: Ordinary) -> bool:
+    if source.conversion.kind == "image":
+        return False
+    rows = ordinary.encoded
+    if source.conversion.levels:  # A category must count as one column.
+        rows = np.concatenate(list(source.conversion.chunks(inputs)))
+    return copies.repeat_by_nature(rows, ordinary.fingerprints)
 
 
 def _read_in_order(source: Source, inputs: Inputs, bar: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from PIL import Image
 from synthetic import blobs, stripes, write_images
 
 from bnnood import BnnoodError, BnnoodWarning
-from bnnood.data import conversion
+from bnnood.data import conversion, survey
 from bnnood.data.groups import groups_of
 from bnnood.data.inputs import open_inputs
 from bnnood.data.labels import labels_of
@@ -120,7 +120,7 @@ def test_an_npy_file_is_read_in_bounded_pieces(embedding_detector, tmp_path):
     rows = blobs(10_000, seed=0)[0]
     np.save(tmp_path / "rows.npy", rows)
     inputs = open_inputs(tmp_path / "rows.npy")
-    assert max(map(len, conversion.for_embeddings(inputs).chunks(inputs))) == 4096
+    assert max(map(len, survey.for_embeddings(inputs).chunks(inputs))) == 4096
     streamed = embedding_detector.score(tmp_path / "rows.npy").score
     np.testing.assert_array_equal(streamed[-5:], embedding_detector.score(rows[-5:]).score)
 
@@ -150,7 +150,7 @@ def test_a_groups_table_matches_names_however_the_system_spells_them(tmp_path):
 
 def test_floats_in_their_own_units_are_kept_and_watched():
     standardised = (IMAGES - 128.0) / 50
-    chosen = conversion.for_network(open_inputs(standardised))
+    chosen = survey.for_network(open_inputs(standardised))
     kept = chosen.convert(open_inputs(standardised), 0, 6)
     np.testing.assert_allclose(kept, standardised, rtol=1e-6)
     with pytest.raises(BnnoodError, match="another scale"):

@@ -105,6 +105,13 @@ def test_a_column_of_names_or_dates_is_left_out_with_a_warning(detector, cells):
     assert other.score(USUAL.assign(customer="new")).score == detector.score(USUAL).score
 
 
+def test_a_new_combination_of_known_categories_is_caught():
+    pairs = [("cat", "purrs"), ("cat", "sleeps"), ("dog", "sleeps"), ("dog", "barks")]
+    fitted = pd.DataFrame(pairs * 50, columns=["animal", "does"])
+    new = pd.DataFrame([("dog", "barks"), ("cat", "barks")], columns=fitted.columns)
+    assert bnnood.fit(fitted).score(new).p_value.tolist() == [1, 1 / 201]
+
+
 def test_text_where_numbers_were_is_named(detector):
     with pytest.raises(BnnoodError, match=r"weight .* holds 'heavy'"):
         detector.score(USUAL.assign(weight="heavy"))
