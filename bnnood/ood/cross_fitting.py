@@ -52,7 +52,9 @@ def cross_fit(
     vectors = ordinary.encoded
     folds = make_folds(ordinary.every_group(), _fold_count(vectors[reference]), seed)
     variety = _variety(ordinary, reference) if source.nature == "photographs" else 1.0
-    shares = default.shares_for(Setting(source.nature, bool(classes.any()), variety=variety))
+    class_size = float(np.median(np.unique(classes[reference], return_counts=True)[1]))
+    setting = Setting(source.nature, bool(classes.any()), variety=variety, class_size=class_size)
+    shares = default.shares_for(setting)
     views = {}
     findings = {}
     with progress_bar("Calibrating", len(shares) * (folds.max() + 1), "fold") as bar:

@@ -1,6 +1,15 @@
 """The table of views: the ways in which an input can be unusual."""
 
-from bnnood.ood.views import classes, distance, local, margin, nearest_class, neighbours, patches
+from bnnood.ood.views import (
+    claim,
+    classes,
+    distance,
+    local,
+    margin,
+    nearest_class,
+    neighbours,
+    patches,
+)
 from bnnood.ood.views.view import View
 
 # A saved state names its views, so a name must keep its meaning.
@@ -18,5 +27,6 @@ VIEWS: dict[str, View] = {
     "class": classes.CLASS,
     "class angle": classes.CLASS_ANGLE,
     "between": classes.BETWEEN,
+    "claim": claim.CLAIM,
     "patches": patches.PATCHES,
 }

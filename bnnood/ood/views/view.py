@@ -22,6 +22,8 @@ class Setting(NamedTuple):
     """Whether a network's early layers can be seen."""
     variety: float = 1.0
     """For photographs: 0 if each has near twins, as parts on a line do, and 1 if none has."""
+    class_size: float = 0.0
+    """The number of reference inputs in the median class."""
 
 
 class Share(NamedTuple):

@@ -1,0 +1,61 @@
+"""Frozen features that no class claims, judged by a ridge regression onto the labels.
+
+Distances weigh every direction. This weighs only those that tell the classes apart, which is what
+finds a near relative of a known class once there are enough examples to learn them from.
+"""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from bnnood.ood.views.space import Space, fit_space, place
+from bnnood.ood.views.view import Finding, Setting, Share, View
+from bnnood.stats.precision import Array, exact_matmul
+
+_CLASS_SIZES = (150, 400)
+"""Examples in the median class, between which the view's weight rises from nothing."""
+_WEIGHTS = {"photographs": 3.0, "embeddings": 3.0}
+
+
+class Claims(NamedTuple):
+    space: Space
+    slopes: Array
+    """`(width, classes)`."""
+    intercepts: Array
+
+
+def fit(vectors: np.ndarray, classes: np.ndarray, whole: Claims | None) -> Claims:
+    from sklearn.linear_model import Ridge  # It takes a second to load, and scoring needs none.
+
+    space = fit_space(vectors, is_directions=False)
+    _, member_of, counts = np.unique(classes, return_inverse=True, return_counts=True)
+    targets = np.eye(len(counts), dtype=np.float32)[member_of]
+    # Each class weighs the same, or a rare one would claim nothing.
+    weights = 1 / (len(counts) * counts[member_of])
+    ridge = Ridge(alpha=1.0).fit(place(space, vectors), targets, weights)
+    slopes = ridge.coef_.reshape(len(counts), -1).T
+    return Claims(space, slopes.astype(np.float32), np.float32(ridge.intercept_))
+
+
+@jax.jit
+def weakest_claim(state: Claims, vectors: jax.Array) -> Finding:
+    claims = exact_matmul(place(state.space, vectors), state.slopes) + state.intercepts
+    return Finding(claims.mean(axis=-1) - claims.max(axis=-1))
+
+
+def _share(setting: Setting) -> Share:
+    if not setting.has_classes:
+        return Share(0.0)
+    readiness = float(np.interp(setting.class_size, _CLASS_SIZES, (0, 1)))
+    return Share(readiness * _WEIGHTS.get(setting.nature, 0.0))
+
+
+CLAIM = View(
+    reason="no class claims it",
+    vectors=lambda mean: mean.embedding,
+    share=_share,
+    fit=fit,
+    score=weakest_claim,
+    state_type=Claims,
+)
