@@ -1,11 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
+EXTRAS ?= dev
 BIN := $(VENV)/bin
 
 # Each worker has a core, so BLAS threads would only fight for it.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile
 
-.PHONY: demo test test-slow test-all lint install
+.PHONY: demo test test-slow test-all test-peers lint install
 
 demo: install
 	$(BIN)/bnnood demo
@@ -18,6 +19,12 @@ test-slow: install
 
 test-all: test test-slow
 
+# It has an environment of its own, since PyTorch is large.
+PEERS ?= .venv-peers
+test-peers:
+	test -d $(PEERS) || $(MAKE) install VENV=$(PEERS) EXTRAS=peers
+	$(PEERS)/bin/python -m pytest -q tests/peers
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -27,5 +34,5 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS)]"
 	touch $@

@@ -6,11 +6,12 @@ from bnnood.runtime.errors import BnnoodError, BnnoodWarning
 from bnnood.runtime.exports import lazy_exports
 
 if TYPE_CHECKING:
-    from bnnood import eeg, nn, stats, training
+    from bnnood import eeg, nn, sklearn, stats, training
     from bnnood.nn.sampler import Output
     from bnnood.noisy.bundl import bundl_loss, bundl_multiclass_loss, bundl_uncertainty
     from bnnood.noisy.own_model import train_bundl
     from bnnood.ood.detector import Detector, load
+    from bnnood.ood.evaluation import evaluate
     from bnnood.ood.fitting import fit
     from bnnood.ood.report.html import write_report
     from bnnood.ood.result import Result
@@ -28,10 +29,12 @@ __all__ = [
     "bundl_multiclass_loss",
     "bundl_uncertainty",
     "eeg",
+    "evaluate",
     "fit",
     "flag",
     "load",
     "nn",
+    "sklearn",
     "stats",
     "train_bundl",
     "training",
@@ -49,10 +52,12 @@ __getattr__ = lazy_exports(
         "bundl_multiclass_loss": "noisy.bundl",
         "bundl_uncertainty": "noisy.bundl",
         "eeg": "eeg",
+        "evaluate": "ood.evaluation",
         "fit": "ood.fitting",
         "flag": "stats.flags",
         "load": "ood.detector",
         "nn": "nn",
+        "sklearn": "sklearn",
         "stats": "stats",
         "train_bundl": "noisy.own_model",
         "training": "training",

@@ -1,4 +1,4 @@
-"""Has a small batch shifted as a whole? The level, power and cost of Detectron and of ARHT."""
+"""Has a small batch shifted as a whole? `Result.shift` beside MMD, Detectron and plain ARHT."""
 
 import time
 from collections.abc import Callable
@@ -10,22 +10,37 @@ import jax
 import numpy as np
 from scipy.ndimage import rotate
 
-from bnnood import arht_test
+import bnnood
+from bnnood import Output, arht_test
 from bnnood.nn.layers import Dense, Params
 from bnnood.nn.sampler import sample_chunks
 from bnnood.nn.scaling import apply_scaled
 from bnnood.nn.trained import TrainedNetwork
 from bnnood.ood.detectron import make_detectron
 from bnnood.runtime.progress import progress_bar
+from bnnood.runtime.tiles import join_rows, row_count
 from bnnood.stats.conformal import conformal_p_values
 from bnnood.training.schedule import Schedule
 from experiments.lib import common, image_presets
 from experiments.lib.bench import Bench
-from experiments.lib.image_tasks import MNIST, load_task
+from experiments.lib.image_tasks import MNIST, Data, load_task
+from experiments.lib.mmd import MmdTest
 from experiments.lib.tables import Row, markdown_table, over_seeds
 
 LEVEL = 0.05
-SHIFTS = {"none": "level", "mixed": "power, 20% Fashion-MNIST", "turned": "power, turned by 15°"}
+SHIFTS = {
+    "none": "level",
+    "mixed": "20% Fashion-MNIST",
+    "turned": "turned by 15°",
+    "noisy": "pixel noise",
+    "classes": "5 of 10 classes",
+}
+OWN_P_VALUES = ("Result.shift", "MMD", "ARHT, own p-value")
+"""These tests give minus their p-value. The others are ranked among ordinary batches."""
+_RANKED = ("detectron", "arht")
+_GUARD_INPUTS = 10_000
+_NOISE = 25
+"""Its standard deviation, in grey levels."""
 Statistics = Callable[[jax.Array, np.ndarray], dict[str, float]]
 
 
@@ -61,24 +76,29 @@ PRESETS = {
 def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
     data = load_task(preset.classifier.task, data_dir, preset.classifier.test_images, seed)
     encoder = Bench(preset.classifier, data, out, seed).plain_network()
-    embed = partial(_embed, encoder)
     pools = {
         "kept": data.training["input"][: preset.kept],
         "calibration": data.calibration,
         "none": data.tests["mnist"],
         "turned": rotate(data.tests["mnist"], 15, (1, 2), reshape=False, order=1),
+        "noisy": _with_noise(data.tests["mnist"], seed),
+        "classes": data.tests["mnist"][data.labels % 2 == 0],
         "outliers": data.tests["fashion_mnist"],
     }
-    features = {name: embed(images) for name, images in pools.items()}
-    pools = features if preset.head_only else pools
-    tests: dict[str, tuple[Statistics, dict[str, np.ndarray]]] = {
-        "detectron": (_detectron(encoder, pools["kept"], preset), pools),
-        "arht": (partial(_arht, embed(data.validation["input"])), features),
+    outputs = {name: _outputs(encoder, images) for name, images in pools.items()}
+    features = {name: output.embedding for name, output in outputs.items()}
+    guard = _guard(encoder, data, outputs["calibration"], seed)
+    detectron_inputs = features if preset.head_only else pools
+    tests: dict[str, tuple[Statistics, dict[str, Any]]] = {
+        "shift": (partial(_shift, guard), outputs),
+        "mmd": (partial(_mmd, MmdTest(features["calibration"])), features),
+        "detectron": (_detectron(encoder, detectron_inputs["kept"], preset), detectron_inputs),
+        "arht": (partial(_arht, _outputs(encoder, data.validation["input"]).embedding), features),
     }
     rows = []
     for size in preset.sizes:
         for name, (statistics, inputs) in tests.items():
-            compute = partial(_trials, statistics, inputs, size, preset, seed)
+            compute = partial(_trials, statistics, inputs, size, preset, seed, name in _RANKED)
             rows += common.resumable(out / f"{name}-{size}.json", (preset, seed), compute)
     sources = {name: data.sources[name] for name in ("train", "mnist", "fashion_mnist")}
     common.write_results(out, table(rows), rows, preset, seed, sources)
@@ -88,16 +108,37 @@ def table(rows: list[Row]) -> str:
     means = over_seeds(rows, ["batch", "test"])
     for row in means:
         row["cost"] = f"{1000 * row['seconds']:.0f}"
-    columns = {"batch": "batch", "test": "test"} | SHIFTS | {"cost": "ms a batch"}
+        row["power"] = float(np.mean([row[kind] for kind in SHIFTS if kind != "none"]))
+    columns = {"batch": "batch", "test": "test"} | SHIFTS
+    columns |= {"power": "mean power", "cost": "ms a batch"}
     return markdown_table(means, columns) + (
         f"\nThe share of {rows[0]['trials']} batches that is rejected at the {LEVEL:.0%} level, in "
         "%. A ranked test also pays its cost once for each ordinary batch that calibrates it.\n"
     )
 
 
-def _embed(encoder: TrainedNetwork, images: np.ndarray) -> np.ndarray:
+def _outputs(encoder: TrainedNetwork, images: np.ndarray) -> Output:
     chunks = sample_chunks(encoder.model(), jax.random.split(jax.random.key(0), 1), images)
-    return np.concatenate([chunk.embedding[:, 0] for chunk in chunks])
+    return jax.tree.map(lambda leaf: leaf[:, 0], join_rows(chunks))
+
+
+def _with_noise(images: np.ndarray, seed: int) -> np.ndarray:
+    noise = _NOISE * np.random.default_rng(seed).standard_normal(images.shape, np.float32)
+    return (images + noise).clip(0, 255).astype(np.uint8)
+
+
+def _guard(encoder: TrainedNetwork, data: Data, calibration: Output, seed: int) -> bnnood.Detector:
+    fitted = _outputs(encoder, data.training["input"][:_GUARD_INPUTS])
+    labels = data.training["target"][:_GUARD_INPUTS]
+    return bnnood.fit(fitted, labels, calibration=calibration, seed=seed)
+
+
+def _shift(guard: bnnood.Detector, key: jax.Array, batch: Output) -> dict[str, float]:
+    return {"Result.shift": -guard.score(batch).shift.p_value}
+
+
+def _mmd(test: MmdTest, key: jax.Array, batch: np.ndarray) -> dict[str, float]:
+    return {"MMD": -test.p_value(batch)}
 
 
 def _detectron(encoder: TrainedNetwork, kept: np.ndarray, preset: Preset) -> Statistics:
@@ -117,39 +158,53 @@ def _detectron(encoder: TrainedNetwork, kept: np.ndarray, preset: Preset) -> Sta
 
 
 def _arht(reference: np.ndarray, key: jax.Array, batch: np.ndarray) -> dict[str, float]:
-    return {"ARHT, ranked": -arht_test(reference, batch).p_value}
+    return dict.fromkeys(
+        ("ARHT, ranked", "ARHT, own p-value"), -arht_test(reference, batch).p_value
+    )
 
 
 def _trials(
-    statistics: Statistics, pools: dict[str, np.ndarray], size: int, preset: Preset, seed: int
+    statistics: Statistics,
+    pools: dict[str, Any],
+    size: int,
+    preset: Preset,
+    seed: int,
+    is_ranked: bool,
 ) -> list[Row]:
-    """Every test meets the same batches."""
-    rng, key = np.random.default_rng([seed, size]), jax.random.key(seed)
-    counts = {"calibration": preset.calibration_runs} | dict.fromkeys(SHIFTS, preset.trials)
+    counts = dict.fromkeys(SHIFTS, preset.trials)
+    counts |= {"calibration": preset.calibration_runs} if is_ranked else {}
     found: dict[str, list[dict[str, float]]] = {kind: [] for kind in counts}
     seconds: list[float] = []
+    rng = np.random.default_rng([seed, size])  # Every test meets the same batches.
     with progress_bar(f"Batches of {size}", sum(counts.values()), "batch") as bar:
         for kind in (kind for kind, count in counts.items() for _ in range(count)):
-            batch = rng.choice(pools.get(kind, pools["none"]), size, replace=False)
-            if kind == "mixed":
-                batch[: size // 5] = rng.choice(pools["outliers"], size // 5, replace=False)
+            batch = _batch(rng, pools, kind, size)
+            key = jax.random.fold_in(jax.random.key(seed), len(seconds))
             start = time.monotonic()
-            found[kind].append(statistics(jax.random.fold_in(key, len(seconds)), batch))
+            found[kind].append(statistics(key, batch))
             seconds.append(time.monotonic() - start)
             bar.update()
-    rows, shared = (
-        [],
-        {"batch": size, "trials": preset.trials, "seconds": float(np.median(seconds))},
-    )
-    for name in found["none"][0]:
-        values = {kind: np.array([run[name] for run in runs]) for kind, runs in found.items()}
-        p_values = {name: {k: conformal_p_values(values[k], values["calibration"]) for k in SHIFTS}}
-        if name == "ARHT, ranked":
-            p_values["ARHT, own p-value"] = {kind: -values[kind] for kind in SHIFTS}
-        for test, by_kind in p_values.items():
-            rejected = {kind: float(np.mean(p <= LEVEL)) for kind, p in by_kind.items()}
-            rows.append({"test": test} | shared | rejected)
+    rows = []
+    shared = {"batch": size, "trials": preset.trials, "seconds": float(np.median(seconds))}
+    for test in found["none"][0]:
+        values = {kind: np.array([run[test] for run in runs]) for kind, runs in found.items()}
+        if test in OWN_P_VALUES:
+            p_values = {kind: -values[kind] for kind in SHIFTS}
+        else:
+            p_values = {k: conformal_p_values(values[k], values["calibration"]) for k in SHIFTS}
+        rejected = {kind: float(np.mean(p <= LEVEL)) for kind, p in p_values.items()}
+        rows.append({"test": test} | shared | rejected)
     return rows
+
+
+def _batch(rng: np.random.Generator, pools: dict[str, Any], kind: str, size: int) -> Any:
+    def draw(name: str, count: int) -> Any:
+        rows = rng.choice(row_count(pools[name]), count, replace=False)
+        return jax.tree.map(lambda leaf: leaf[rows], pools[name])
+
+    if kind != "mixed":
+        return draw(kind, size)
+    return join_rows([draw("outliers", size // 5), draw("none", size - size // 5)])
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from bnnood.eeg.fitting import CLIP_SECONDS
 from bnnood.eeg.io.recording import open_recording
 from bnnood.eeg.networks import initial_params
 from bnnood.eeg.signal import Signal, SignalSettings
-from experiments.lib import common
+from experiments.lib import common, peak_memory
 from experiments.lib.tables import Row, markdown_table
 from experiments.lib.untrained import untrained_lenet
 
@@ -128,17 +128,11 @@ def _measure(command: Command, folder: Path) -> Row:
     if not command.keep_compiled:
         os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(dir=folder)
     # A child inherits its parent's peak memory, so a small process in between reports it.
-    launcher = (
-        "import resource, subprocess, sys;"
-        "subprocess.run([sys.executable, '-m', 'bnnood', *sys.argv[1:]], check=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
+    launcher = [sys.executable, "-P", peak_memory.__file__, "-m", "bnnood"]
     start = time.monotonic()
-    printed = subprocess.check_output(
-        [sys.executable, "-c", launcher, *command.line.split()], cwd=folder
-    )
+    printed = subprocess.check_output([*launcher, *command.line.split()], cwd=folder)
     seconds = time.monotonic() - start
-    memory = round(common.rss_bytes(int(printed.split()[-1])) / 1e6)
+    memory = round(int(printed.split()[-1]) / 1e6)
     return {"seconds": seconds, "seconds_shown": f"{seconds:.1f}", "memory_mb": memory}
 
 

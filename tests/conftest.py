@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 from hypothesis import settings
-from synthetic import TINY, blobs, stripes
+from synthetic import TINY, blobs, orders, stripes
 
 import bnnood
 from bnnood.cli.main import main
@@ -49,6 +49,13 @@ def image_detector():
 @pytest.fixture(scope="session")
 def embedding_detector():
     return bnnood.fit(*blobs(600, seed=0), calibration=blobs(400, seed=1)[0], epochs=5)
+
+
+@pytest.fixture(scope="session")
+def orders_detector(tmp_path_factory):
+    path = tmp_path_factory.mktemp("orders") / "guard"
+    bnnood.fit(orders(400, seed=0)).save(path)
+    return bnnood.load(path)
 
 
 @pytest.fixture

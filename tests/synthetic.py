@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 TINY = Path(__file__).parent / "fixtures" / "tiny_dinov2"
@@ -14,6 +15,22 @@ def blobs(count, seed, width=8):
     rng = np.random.default_rng(seed)
     labels = rng.integers(0, 3, count)
     return 5 * np.eye(3, width)[labels] + rng.normal(size=(count, width)), labels
+
+
+def orders(count, seed):
+    rng = np.random.default_rng(seed)
+    weight = rng.normal(5, 1, count)
+    return pd.DataFrame(
+        {
+            "weight": weight,
+            "postage": 2 * weight + rng.normal(0, 0.1, count),
+            "price": rng.lognormal(4, 1.5, count),
+            "gift": rng.random(count) < 0.3,
+            "region": rng.choice(["north", "south", "east"], count),
+            "age": np.where(rng.random(count) < 0.1, np.nan, rng.normal(40, 9, count)),
+            "version": 3,
+        }
+    )
 
 
 def stripes(count, seed, side=12):

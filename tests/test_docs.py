@@ -1,15 +1,14 @@
 import re
-from pathlib import Path
 from unittest.mock import patch
 
 import pytest
-from synthetic import stripes
+from manual import ROOT, blocks, run_examples
+from synthetic import static, stripes, write_images
+from twins import onnx_twin
 
 import bnnood
 from bnnood.ood.methods import METHODS
 from experiments.lib import publishing
-
-ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.slow
@@ -18,26 +17,49 @@ ROOT = Path(__file__).parents[1]
     [
         "README.md",
         "docs/guide.md",
+        "docs/own-model.md",
         "docs/noisy-labels.md",
         "docs/architecture.md",
         "docs/building-blocks.md",
     ],
 )
+@pytest.mark.filterwarnings("ignore:Calibrating on a share")
 @patch.dict(METHODS)
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("jax.distributed.initialize", lambda: None)  # test_hosts.py has a real one.
-    images, labels = stripes(400, seed=0)
-    names = {"images": images, "labels": labels, "new_images": stripes(20, seed=1)[0]}
-    for example in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
-        exec(example, names)
-    assert names.keys() & {"result", "params"}
+    examples = [text for text in blocks(page, "python") if "import torch" not in text]
+    assert run_examples(examples).keys() & {"result", "params"}
+
+
+def run_lines(command, script):
+    """Each line's output. A line that goes on after `||` is meant to end with status 3."""
+    for line in script.replace("\\\n", " ").splitlines():
+        own, otherwise, _ = line.partition("||")
+        yield command(*own.split()[1:], status=3 if otherwise else 0).stdout
+
+
+@pytest.mark.slow
+def test_the_recipes_for_the_command_line_run(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scripts = blocks("docs/guide.md", "sh")
+    sets = {"train": stripes(24, 0)[0], "held-out": stripes(20, 1)[0], "incoming": static(2, 0)}
+    for name, images in sets.items():
+        write_images(tmp_path / name, images, [f"{row}.png" for row in range(len(images))])
+    onnx_twin(tmp_path / "net.onnx", side="side")
+    _, scored = run_lines(command, next(text for text in scripts if ".onnx" in text))
+    assert "2 of 2 inputs flagged" in scored
+
+    frames = [text for text in blocks("docs/guide.md", "python") if "pandas" in text]
+    run_examples(frames)["tonight"].to_parquet("tonight.parquet")
+    (scored,) = run_lines(command, next(text for text in scripts if "--fail-on" in text))
+    assert "most of all in kg" in scored
 
 
 def test_the_reference_lists_every_export():
     reference = (ROOT / "docs" / "reference.md").read_text()
     names = list(bnnood.__all__)
-    for package in ("eeg", "nn", "stats", "training"):
+    for package in ("eeg", "nn", "sklearn", "stats", "training"):
         names += [f"{package}.{name}" for name in getattr(bnnood, package).__all__]
     assert [name for name in names if f"`{name}" not in reference] == []
     assert all(getattr(bnnood, name) for name in bnnood.__all__)

@@ -1,6 +1,8 @@
 """A folder imports only from those above it, even inside a function or for a type."""
 
 import ast
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -34,9 +36,19 @@ def forbidden_imports(source, package):
     return found
 
 
+def test_the_base_install_imports_no_extra():
+    script = "import sys, bnnood; bnnood.fit, bnnood.evaluate, bnnood.sklearn; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"torch", "onnx", "onnxruntime"} & set(loaded)
+
+
 def test_every_folder_has_its_place():
     assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(ORDER)
-    assert {path.name for path in PACKAGE.glob("*.py")} == {"__init__.py", "__main__.py"}
+    assert {path.name for path in PACKAGE.glob("*.py")} == {
+        "__init__.py",
+        "__main__.py",
+        "sklearn.py",
+    }
 
 
 @pytest.mark.parametrize("folder", ORDER)

@@ -14,10 +14,13 @@ def plain_errors() -> Iterator[None]:
     """Turn what the user can fix into one line and exit status 1. Bugs keep their traceback."""
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        print(f"Warning: {message}", file=sys.stderr)
+        program = sys.modules.get("bnnood.runtime.program")  # It is loaded if it set a cache up.
+        if not (program and program.heal_compiled_code(str(message))):
+            print(f"Warning: {message}", file=sys.stderr)
 
     with warnings.catch_warnings():
         warnings.simplefilter("default", BnnoodWarning)
+        warnings.filterwarnings("always", "Error reading persistent compilation cache")
         warnings.showwarning = show
         try:
             yield

@@ -1,16 +1,22 @@
 """Users' class labels and groups, as indices."""
 
+import unicodedata
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bnnood.runtime.checks import as_array
 from bnnood.runtime.errors import BnnoodError
+
+_INVISIBLE = dict.fromkeys(
+    map(ord, "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{SOFT HYPHEN}")
+)
 
 
 def index_categories(values: ArrayLike, count: int, name: str) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values, sorted, and each row's index among them."""
-    array: Any = np.asarray(values)
+    array: Any = as_array(values)
     if array.shape not in ((count,), (count, 1)):
         raise BnnoodError(
             f"There are {count:,} inputs, but the shape of {name} is {array.shape}. Give one "
@@ -27,7 +33,16 @@ def index_categories(values: ArrayLike, count: int, name: str) -> tuple[np.ndarr
     if array.dtype.kind not in "biuf":
         array = array.astype(str)
     distinct, indices = np.unique(array, return_inverse=True)
+    if distinct.dtype.kind == "U":
+        distinct, indices = _merge_look_alikes(distinct, indices)
     return distinct, indices.astype(np.int32)
+
+
+def _merge_look_alikes(names: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Kinds of space, invisible marks and ways to store an accent do not make another name."""
+    visible = (unicodedata.normalize("NFC", name).translate(_INVISIBLE) for name in names)
+    merged, merged_index = np.unique([" ".join(x.split()) for x in visible], return_inverse=True)
+    return (names, indices) if len(merged) == len(names) else (merged, merged_index[indices])
 
 
 def require_one_spelling(names: np.ndarray, what: str) -> None:

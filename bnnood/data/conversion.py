@@ -9,17 +9,21 @@ from bnnood.data import image_files, pixels
 from bnnood.data.cells import is_number, level_of
 from bnnood.data.inputs import Inputs, as_single
 from bnnood.runtime.checks import require_finite
-from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.tiles import power_of_two_below
 
 CHUNK_NUMBERS = 2**22
 _CHUNK_ROWS = 4096
+_MOST_NAMED = 6
 _LARGEST = float(np.finfo(np.float32).max)
 
 
 class Conversion(NamedTuple):
-    kind: Literal["image", "embedding", "table", "array"]
-    """A "table" may hold gaps and categories. An "array" goes to the user's own model as it is."""
+    kind: Literal["image", "embedding", "table", "array", "outputs"]
+    """A "table" may hold gaps and categories. An "array" goes to the user's own model as it is.
+
+    "outputs" are embeddings with their logits and features, joined into one row.
+    """
     shape: tuple[int, ...]
     """Of one input, as the encoder takes it."""
     given_shape: tuple[int, ...] | None = None
@@ -34,6 +38,8 @@ class Conversion(NamedTuple):
     """For each column of a table, its categories if it holds text."""
     takes_gaps: bool = False
     """Whether NaN in an array is a gap. In a CSV or a frame it always is."""
+    output_widths: tuple[int, ...] | None = None
+    """Of the embedding, the logits and the features. A part that is absent has 0."""
 
     def batched(self, inputs: Inputs) -> Inputs:
         """Add the batch axis to a lone input, and refuse inputs of the wrong kind or shape."""
@@ -44,7 +50,11 @@ class Conversion(NamedTuple):
                     "files. Convert them as you did for fitting."
                 )
             return inputs
+        if self.kind == "outputs":
+            self._require_same_parts(inputs)
+            return inputs
         shape = inputs.array.shape
+        self._check_names(inputs)
         if self._is_single(inputs):
             inputs, shape = as_single(inputs), (1, *shape)
         if self.kind == "image" and len(shape) <= 2:
@@ -60,7 +70,6 @@ class Conversion(NamedTuple):
         if shape[1:] == expected:
             return inputs
         if self.kind in ("embedding", "table") and len(shape) <= 2:
-            self._column_order(inputs)  # It names the columns that differ, if they have names.
             raise BnnoodError(
                 f"The detector was fitted on width {expected[0]}, but got width {shape[-1]} in "
                 f"{inputs.name}. Use the same model and layer as for fitting."
@@ -81,21 +90,25 @@ class Conversion(NamedTuple):
     def convert(self, inputs: Inputs, start: int, stop: int) -> np.ndarray:
         if inputs.array is None:
             self._require_own_scale(np.zeros(1, np.uint8), inputs)
-            paths = map(inputs.path, range(start, stop))
-            images = (image_files.read_image(path, self.shape[0])[None] for path in paths)
+            pictures = map(inputs.picture, range(start, stop))
+            side = max(self.shape[:2])
+            images = (image_files.read_image(picture, side)[None] for picture in pictures)
             return np.concatenate([pixels.conform(image, self.shape) for image in images])
         rows = inputs.rows(start, stop)
         if self.kind == "table":
             return self._table_rows(rows, inputs, start)
         _require_no_text(inputs, range(rows.shape[-1]))
+        if self.kind == "outputs":
+            parts = (part for part in (inputs.logits, inputs.features) if part is not None)
+            rows = np.hstack([rows, *(part[start:stop] for part in parts)], dtype=np.float64)
         with np.errstate(over="ignore"):  # The next check names a row that overflows.
             rows = rows.astype(np.float32) if rows.dtype.kind == "f" else rows
         require_finite(rows, inputs.name, start)
-        if self.kind == "embedding":
+        if self.kind in ("embedding", "outputs"):
             return rows[:, self._column_order(inputs)].astype(np.float32)
         self._require_own_scale(rows, inputs)
         if self.kind == "array":
-            return rows.astype(self.dtype)
+            return rows[:, self._column_order(inputs)].astype(self.dtype)
         rows = pixels.with_channel_axis(rows)
         scaled = rows.astype(np.float32) if self.value_range else pixels.to_byte_scale(rows)
         if scaled is None:
@@ -150,14 +163,37 @@ class Conversion(NamedTuple):
         given = inputs.columns
         if not fitted or not given or tuple(given) == fitted or not set(fitted) & set(given):
             return slice(None)
-        if sorted(fitted) != sorted(given) or len(set(fitted)) < len(fitted):
-            differing = ", ".join(sorted(set(fitted) ^ set(given))[:4]) or "repeated names"
-            raise BnnoodError(
-                f"The columns of {inputs.name} differ from the fitted ones ({differing}). "
-                "Use the same names."
-            )
         place = {name: index for index, name in enumerate(given)}
         return [place[name] for name in fitted]
+
+    def _check_names(self, inputs: Inputs) -> None:
+        fitted = self.columns
+        given = inputs.columns
+        if not fitted or not given or tuple(given) == fitted:
+            return
+        if sorted(fitted) == sorted(given) and len(set(fitted)) == len(fitted):
+            return
+        missing = [name for name in fitted if name not in given]
+        extra = [name for name in given if name not in fitted]
+        problems = [f"it lacks {_some(missing)}"] if missing else []
+        problems += [f"it adds {_some(extra)}"] if extra else []
+        message = (
+            f"The columns of {inputs.name} differ from the fitted ones: "
+            f"{', and '.join(problems) or 'it has repeated names'}."
+        )
+        if len(missing) < len(fitted) or len(given) != len(fitted):
+            raise BnnoodError(f"{message} Use the same names.")
+        if not (all(map(str.isdigit, fitted)) or all(map(str.isdigit, given))):
+            warn(f"{message} They share no name, so they are matched by position.")
+
+    def _require_same_parts(self, inputs: Inputs) -> None:
+        given = output_widths(inputs)
+        if inputs.are_images or given != self.output_widths:
+            assert self.output_widths is not None
+            raise BnnoodError(
+                f"The detector was fitted on {_parts(self.output_widths)}, but {inputs.name} has "
+                f"{_parts(given)}. Give the same parts, as a bnnood.Output or in an .npz."
+            )
 
     def _require_own_scale(self, rows: np.ndarray, inputs: Inputs) -> None:
         """Catch bytes given for fractions or the reverse, where there is no rule to convert."""
@@ -177,6 +213,22 @@ class Conversion(NamedTuple):
                 f"The detector was fitted on {self.dtype} values from {low:g} to {high:g}, but got "
                 f"{rows.dtype} values on another scale in {inputs.name}. Scale them as for fitting."
             )
+
+
+def output_widths(inputs: Inputs) -> tuple[int, ...]:
+    parts = (inputs.array, inputs.logits, inputs.features)
+    return tuple(0 if part is None else part.shape[-1] for part in parts)
+
+
+def _parts(widths: tuple[int, ...]) -> str:
+    names = ("embeddings", "logits", "features")
+    named = zip(names, widths, strict=True)
+    return " and ".join(f"{name} of width {width}" for name, width in named if width)
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def _require_no_text(inputs: Inputs, columns: Iterable[int]) -> None:

@@ -3,12 +3,12 @@
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from bnnood.data.pixels import to_byte_scale
 from bnnood.runtime.errors import BnnoodError, warn
@@ -20,12 +20,45 @@ MAX_PIXELS = 120_000_000
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
 _UNSUPPORTED = frozenset({".arw", ".cr2", ".cr3", ".dcm", ".dng", ".heic", ".heif", ".jxl", ".nef"})
 _GREY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16B", "I;16L")
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+"""By EXIF orientation. Pillow's own helper also rewrites the tags, and fails on sloppy ones."""
+_BITS_PER_SAMPLE = 258
+
+Picture = Path | Image.Image
 
 
 class Header(NamedTuple):
     side: int
     """The longer one."""
     is_grey: bool
+
+
+def is_picture(item: Any) -> bool:
+    if isinstance(item, str | os.PathLike):
+        return Path(item).suffix.lower() in SUFFIXES
+    return isinstance(item, Image.Image)
+
+
+def are_pictures(items: Any) -> bool:
+    """A list, an array or a series of paths or of PIL images."""
+    is_text_array = getattr(items, "ndim", 0) == 1 and getattr(items.dtype, "kind", "f") in "OUT"
+    if not (isinstance(items, list | tuple) or is_text_array) or len(items) == 0:
+        return False
+    is_each_possible = all(isinstance(item, str | os.PathLike | Image.Image) for item in items)
+    return is_each_possible and any(map(is_picture, items)) and not _is_labelled(items)
+
+
+def _is_labelled(items: Any) -> bool:
+    """One picture, and the name of its class."""
+    return isinstance(items, tuple) and len(items) == 2 and not is_picture(items[1])
 
 
 def find_images(folder: Path) -> list[str]:
@@ -57,24 +90,27 @@ def find_images(folder: Path) -> list[str]:
     return sorted(found)
 
 
-def read_header(path: Path) -> Header:
-    with _opened(path) as image:
+def read_header(picture: Picture) -> Header:
+    with _opened(picture) as image:
         return Header(max(image.size), image.mode in _GREY_MODES)
 
 
-def upright_size(path: Path) -> tuple[int, int]:
+def upright_size(picture: Picture) -> tuple[int, int]:
     """The height and the width, once the EXIF tag has been applied."""
-    with _opened(path) as image:
-        is_on_its_side = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        return (image.width, image.height) if is_on_its_side else (image.height, image.width)
+    with _opened(picture) as image:
+        upright = _upright(image)
+        return upright.height, upright.width
 
 
-def read_image(path: Path, side: int) -> np.ndarray:
+def read_image(picture: Picture, side: int) -> np.ndarray:
     """Upright `(height, width, channels)` pixels on the scale 0..255, to be resized to `side`."""
-    with _opened(path) as opened:
-        # A large JPEG decodes much faster at a fraction of its size.
-        opened.draft(None, (4 * side, 4 * side))
-        image = ImageOps.exif_transpose(opened)
+    with _opened(picture) as opened:
+        if opened is not picture:
+            # A large JPEG decodes much faster at a fraction of its size.
+            opened.draft(None, (4 * side, 4 * side))
+        # Pillow widens some 16-bit formats to 32 bits. Where all 32 are real, only the range tells.
+        is_widened = opened.format in ("PNG", "PPM") or _bits(opened) == (16,)
+        image = _upright(opened)
         if image.mode.startswith(("I", "F")):
             pixels = np.asarray(image)
         elif image.has_transparency_data:
@@ -82,30 +118,52 @@ def read_image(path: Path, side: int) -> np.ndarray:
         else:
             pixels = np.asarray(image.convert("L" if image.mode in _GREY_MODES else "RGB"))
     if pixels.dtype == np.int32 and pixels.min() >= 0 and pixels.max() < 2**16:
-        pixels = pixels.astype(np.uint16)  # Pillow widens some 16-bit formats.
+        pixels = pixels.astype(np.uint16 if is_widened or pixels.max() > 255 else np.uint8)
     scaled = to_byte_scale(pixels) if np.isfinite(pixels).all() else None
     if scaled is None:
         raise BnnoodError(
-            f"{path} holds values from {pixels.min():g} to {pixels.max():g}, which do not say "
+            f"{picture} holds values from {pixels.min():g} to {pixels.max():g}, which do not say "
             "what white is. Save it with 8 or 16 bits, or as floats from 0 to 1."
         )
     return np.atleast_3d(scaled)
 
 
+def _bits(image: Image.Image) -> Any:
+    return getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE)
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    image.load()  # This turns a TIFF upright, and drops its tag.
+    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return image.transpose(_TO_UPRIGHT[orientation]) if orientation in _TO_UPRIGHT else image
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    too_large = f"{path} has over {MAX_PIXELS:,} pixels, the limit. Shrink it or cut it into tiles."
+def _opened(picture: Picture) -> Iterator[Image.Image]:
+    too_large = (
+        f"{picture} has over {MAX_PIXELS:,} pixels, the limit. Shrink it or cut it into tiles."
+    )
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-            with Image.open(path, formats=_FORMATS) as image:
-                if image.width * image.height > MAX_PIXELS:
-                    raise Image.DecompressionBombError
-                yield image
+        with ExitStack() as stack:
+            image = picture if isinstance(picture, Image.Image) else _open_file(picture, stack)
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
     except Image.DecompressionBombError as error:
         raise BnnoodError(too_large) from error
     except (OSError, SyntaxError, ValueError, EOFError) as error:
         raise BnnoodError(
-            f"{path} is not a readable image ({error}). Remove or replace it, or pass "
+            f"{picture} is not a readable image ({error}). Remove or replace it, or pass "
             "--skip-unreadable (skip_unreadable=True)."
         ) from error
+
+
+def _open_file(path: Path, stack: ExitStack) -> Image.Image:
+    # Given a path, Pillow maps an uncompressed TIFF, and scrambles one that lies on its side.
+    file = stack.enter_context(path.open("rb"))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        try:
+            return stack.enter_context(Image.open(file, formats=_FORMATS))
+        except Image.UnidentifiedImageError:
+            raise OSError("its format is unknown") from None

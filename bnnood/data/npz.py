@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bnnood.runtime.checks import sizes_apart
 from bnnood.runtime.errors import BnnoodError
 
 MAX_NPZ_BYTES = 8 * 2**30
@@ -26,9 +27,10 @@ def read_npz(path: Path) -> dict[str, np.ndarray]:
                 return {name[:-4].lower(): arrays[name] for name in names}
     except _UNREADABLE as error:
         raise _unreadable(path, error) from error
+    found, limit = sizes_apart(size, MAX_NPZ_BYTES)
     raise BnnoodError(
-        f"{path} unpacks to {size / 2**30:,.0f} GiB, over the limit of {MAX_NPZ_BYTES // 2**30} "
-        "GiB. Split it, or save the array as .npy, which is streamed."
+        f"{path} unpacks to {found}, over the limit of {limit}. Split it, or save the array as "
+        ".npy, which is streamed."
     )
 
 

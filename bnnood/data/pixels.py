@@ -17,14 +17,11 @@ def with_channel_axis(images: np.ndarray) -> np.ndarray:
         images = images[..., None]
     if images.ndim == 4 and images.shape[-1] in CHANNEL_COUNTS and min(images.shape[1:3]) > 0:
         return images
-    if images.ndim == 4 and images.shape[1] in CHANNEL_COUNTS:
-        raise BnnoodError(
-            f"The images have shape {images.shape}, which looks channels-first. "
-            "Move the channels last: images.transpose(0, 2, 3, 1)."
-        )
+    if images.ndim == 4 and images.shape[1] in CHANNEL_COUNTS and min(images.shape[2:]) > 0:
+        return images.transpose(0, 2, 3, 1)
     raise BnnoodError(
-        f"Expected images of shape (N, height, width) or (N, height, width, 1, 3 or 4), "
-        f"but got {images.shape}."
+        "Expected images of shape (N, height, width), with 1, 3 or 4 channels before or after "
+        f"those two or with none, but got {images.shape}."
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bnnood.data import image_files, pixels
 from bnnood.data.cells import is_date
-from bnnood.data.conversion import CHUNK_NUMBERS, Conversion
+from bnnood.data.conversion import CHUNK_NUMBERS, Conversion, output_widths
 from bnnood.data.inputs import Inputs
 from bnnood.runtime.checks import MAX_WIDTH, require_finite
 from bnnood.runtime.errors import BnnoodError
@@ -42,10 +42,19 @@ def for_table(inputs: Inputs) -> Conversion:
 
 
 def for_own_model(inputs: Inputs) -> Conversion:
-    if inputs.array is None:
-        raise BnnoodError("Your own model needs arrays, preprocessed as for its training.")
+    assert inputs.array is not None
     dtype = "float32" if inputs.array.dtype.kind == "f" else inputs.array.dtype.name
-    return Conversion("array", inputs.array.shape[1:], None, _value_range(inputs), dtype)
+    columns = tuple(inputs.columns or ()) or None
+    return Conversion("array", inputs.array.shape[1:], None, _value_range(inputs), dtype, columns)
+
+
+def for_outputs(inputs: Inputs) -> Conversion:
+    widths = output_widths(inputs)
+    if max(widths) > MAX_WIDTH:
+        raise BnnoodError(
+            f"Outputs of width {max(widths):,} are over the limit of {MAX_WIDTH:,}. Pool them."
+        )
+    return Conversion("outputs", (sum(widths),), output_widths=widths)
 
 
 def for_network(inputs: Inputs, side: int | None = None) -> Conversion:
@@ -70,7 +79,7 @@ def survey_images(inputs: Inputs) -> tuple[int, bool]:
         _, height, width, channels = pixels.with_channel_axis(inputs.rows(0, 1)).shape
         return max(height, width), channels == 1
     rows = range(0, len(inputs), max(1, len(inputs) // _SURVEYED_FILES))
-    headers = [image_files.read_header(inputs.path(row)) for row in rows]
+    headers = [image_files.read_header(inputs.picture(row)) for row in rows]
     return int(np.median([h.side for h in headers])), all(h.is_grey for h in headers)
 
 

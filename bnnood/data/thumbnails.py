@@ -12,9 +12,11 @@ from bnnood.data.inputs import Inputs
 def picture_of(inputs: Inputs, row: int, side: int) -> Image.Image | None:
     """At most `side` pixels each way. None if the input is not an image."""
     if inputs.array is None:
-        return as_picture(image_files.read_image(inputs.path(row), side), side)
+        return as_picture(image_files.read_image(inputs.picture(row), side), side)
     image = inputs.rows(row, row + 1)[0]
     image = image[..., None] if image.ndim == 2 else image
+    if image.ndim == 3 and image.shape[-1] not in pixels.CHANNEL_COUNTS:
+        image = image.transpose(1, 2, 0)
     if image.ndim != 3 or image.shape[-1] not in pixels.CHANNEL_COUNTS:
         return None
     scaled = pixels.to_byte_scale(image)

@@ -20,7 +20,7 @@ from bnnood.eeg.scoring import score_patients
 from bnnood.eeg.signal import Signal, SignalSettings
 from bnnood.noisy.bundl import NOISES
 from bnnood.noisy.two_stage import LOSSES, correct, pretrain
-from bnnood.runtime.checks import require_choice, require_seed, require_whole
+from bnnood.runtime.checks import require_choice, require_seed, require_whole, sizes_apart
 from bnnood.runtime.errors import BnnoodError, import_extra
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.randomness import key_of, pinned_settings
@@ -149,9 +149,10 @@ def _training_clips(cases: list[Case], margins: clips.Margins, rng: np.random.Ge
     starts = [clips.choose_starts(case.labels, CLIP_SECONDS, rng) for case in cases]
     seconds = CLIP_SECONDS * sum(map(len, starts))
     if (size := seconds * cases[0].signal[:1].nbytes) > MAX_CLIP_BYTES:
+        found, limit = sizes_apart(size, MAX_CLIP_BYTES)
         raise BnnoodError(
-            f"The {seconds / 3600:,.0f} hours chosen for training would take {size / 2**30:,.0f} "
-            f"GiB; the limit is {MAX_CLIP_BYTES // 2**30}. Leave out recordings without seizures."
+            f"The {seconds / 3600:,.0f} hours chosen for training would take {found}; the limit "
+            f"is {limit}. Leave out recordings without seizures."
         )
     batches = []
     with progress_bar("Reading", len(cases), "recording") as bar:

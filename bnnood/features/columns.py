@@ -40,6 +40,13 @@ class Columns(NamedTuple):
         """The table's column behind each encoded one."""
         return np.concatenate([np.flatnonzero(~self.is_text), self.flag_column])
 
+    def comparable(self) -> np.ndarray:
+        """The encoded columns, less flags for a choice of categories, which favours fitted rows."""
+        flags_beside = np.bincount(self.flag_column)[self.flag_column]
+        is_complete = self.is_closed[self.flag_column] & (flags_beside <= _MOST_LEVELS)
+        is_fair = np.isnan(self.flag_value) | is_complete
+        return np.flatnonzero(np.concatenate([np.ones(np.sum(~self.is_text), bool), is_fair]))
+
 
 def looks_like_embeddings(sample: np.ndarray) -> bool:
     """A network's units take a new value for each input, unless they are off."""

@@ -37,6 +37,9 @@ def load_dinov2(location: str = HUB_NAME, revision: str | None = HUB_REVISION) -
     try:
         config = json.loads(config_path.read_bytes())
         tensors = safetensors.numpy.load_file(weights_path)
+        # NumPy cannot take the checksum of bfloat16.
+        narrow = (name for name, tensor in tensors.items() if tensor.dtype.name == "bfloat16")
+        tensors |= {name: tensors[name].astype("float32") for name in narrow}
         module, params = from_checkpoint(config, tensors)
     except (ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise BnnoodError(

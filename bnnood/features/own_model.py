@@ -1,6 +1,8 @@
 """Features from the user's own trained model, which is used as it is and never saved."""
 
+import logging
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -8,11 +10,19 @@ import numpy as np
 
 from bnnood.data import survey
 from bnnood.data.inputs import Inputs
+from bnnood.features import normalisation
+from bnnood.features.adapters import adapt
+from bnnood.features.adapters.adapter import RETURNED, Adapter, Layers
+from bnnood.features.adapters.layer_choice import checked_names, choose_layers, describe, names_in
+from bnnood.features.normalisation import Normalisation
+from bnnood.features.outputs import check_agreement, name_logits
 from bnnood.features.source import Lesson, Request, Source
 from bnnood.nn.sampler import Model, Output, sample_chunks
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.randomness import fixed_keys
-from bnnood.runtime.storage import Saved, Tree
+from bnnood.runtime.storage import Saved, Tree, with_tuples
+
+logger = logging.getLogger("bnnood")
 
 _PROBE_DRAWS = 4
 _PROBE_TOLERANCE = 5e-3
@@ -31,49 +41,72 @@ class Probe(NamedTuple):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class OwnModelSource(Source):
     kind = "own model"
-    adapted: Model
+    adapter: Adapter
+    normalisation: Normalisation | None = None
+    named: dict[str, Any] | None = None
+    """The layers that the user chose."""
+    layers: Layers | None = None
+    """None until it is fitted, and in a version 1 file."""
     probe: Probe | None = None
 
     @classmethod
     def choose(cls, inputs: Inputs, request: Request) -> Self | None:
         if request.model is None:
             return None
-        return cls(conversion=survey.for_own_model(inputs), adapted=_adapt(request.model))
+        named = checked_names(request.layers)
+        adapter = adapt(request.model)
+        stated = (request.image_size, request.mean, request.std)
+        if inputs.array is not None and all(value is None for value in stated):
+            return cls(conversion=survey.for_own_model(inputs), adapter=adapter, named=named)
+        conversion, scaling = normalisation.for_images(inputs, request, adapter.image_needs)
+        return cls(conversion=conversion, adapter=adapter, normalisation=scaling, named=named)
 
     def fit(self, lesson: Lesson) -> Self:
         inputs = lesson.training["input"]
+        chosen = replace(self, layers=self._choose_layers(inputs[:2], lesson.classes))
         # A median stands in for a real input, which does not belong in a saved file.
         example = np.median(inputs[:_MEDIAN_OF], axis=0).astype(inputs.dtype)
-        output = _try_on(self.adapted, example)
+        output = chosen._answer(example)
+        _require_finite(output)
         probe = Probe(example, _as_rows(output))
         if not _varies(probe.output):
             warn(
                 "Every draw of this model is the same: it has no dropout or variational layer, or "
                 "ignores its key. It is used as a deterministic encoder; p-values stay valid."
             )
-        classes = None
-        if output.logits is not None:
-            classes = _name_logits(lesson.classes, output.logits.shape[-1])
-        return replace(self, probe=probe, classes=classes)
+        if output.logits is None:
+            return replace(chosen, probe=probe)
+        classes = name_logits(lesson.classes, output.logits.shape[-1], _IF_HEADLESS)
+        fitted = replace(chosen, probe=probe, classes=classes)
+        if lesson.classes is not None and len(classes) > len(lesson.classes):
+            predicted = fitted.predicted_labels(inputs[:_MEDIAN_OF])
+            given = lesson.classes[lesson.training["target"][:_MEDIAN_OF]]
+            check_agreement(predicted, given, len(classes), _IF_HEADLESS)
+        return fitted
 
     @property
     def name(self) -> str:
         return "own model"
 
-    @property
+    @cached_property
     def model(self) -> Model:
-        assert self.probe is not None
-        return replace(self.adapted, stochastic=_varies(self.probe.output))
+        model = self.adapter.model(self.layers)  # type: ignore[arg-type]
+        if self.normalisation is not None:
+            model = self.normalisation.before(model, self.adapter.image_needs.channels_first)
+        return replace(model, stochastic=self.probe is None or _varies(self.probe.output))
 
-    def predicted_labels(self, encoded: np.ndarray) -> np.ndarray | None:
-        if self.classes is None:
-            return None
-        chunks = sample_chunks(self.model, fixed_keys(1), encoded, "Predicting")
-        return np.concatenate([chunk.logits[:, 0].argmax(axis=-1) for chunk in chunks])
+    @property
+    def request(self) -> Request:
+        return Request(model=self.adapter.given)
 
     def describe(self) -> tuple[dict[str, Any], Tree]:
         assert self.probe is not None
-        return {}, {"probe": self.probe._asdict()}
+        header = {
+            "layers": self.layers and self.layers._asdict(),
+            "normalisation": self.normalisation and self.normalisation._asdict(),
+            "model_file": self.adapter.path,
+        }
+        return header, {"probe": self.probe._asdict()}
 
     @classmethod
     def restore(cls, saved: Saved, request: Request, **common: Any) -> Self:
@@ -81,40 +114,75 @@ class OwnModelSource(Source):
             raise BnnoodError(
                 f"{saved.path} uses no pretrained encoder. Load it without naming one."
             )
-        if request.model is None:
+        model = saved.header.get("model_file") if request.model is None else request.model
+        if model is None:
             raise BnnoodError(
                 f"{saved.path} was fitted on your own model, which it does not hold. "
                 "In Python, pass the model again: bnnood.load(path, model=...)."
             )
-        adapted = _adapt(request.model)
+        layers = saved.header.get("layers")
+        scaling = saved.header.get("normalisation")
         probe = Probe(**saved.arrays["probe"])
-        if not _nearly_equal(_as_rows(_try_on(adapted, probe.input)), probe.output):
+        source = cls(
+            adapter=adapt(model),
+            normalisation=scaling and Normalisation(**with_tuples(scaling)),
+            layers=layers and Layers(**with_tuples(layers)),
+            probe=probe,
+            **common,
+        )
+        is_comparable = layers is not None or not source.adapter.image_needs.channels_first
+        if not (
+            is_comparable and _nearly_equal(_as_rows(source._answer(probe.input)), probe.output)
+        ):
             raise BnnoodError(
                 f"This model does not give the outputs that {saved.path} was calibrated on. Pass "
                 "the model with the same weights, or fit again."
             )
-        return cls(adapted=adapted, probe=probe, **common)
+        return source
+
+    def _choose_layers(self, batch: np.ndarray, classes: np.ndarray | None) -> Layers:
+        if self.normalisation is not None:
+            batch = self.normalisation(batch, self.adapter.image_needs.channels_first)
+        named = self.named or {}
+        trace = self.adapter.trace(batch, names_in(named))
+        for name, value in trace.values.items():
+            if name.split(".")[0] == RETURNED:
+                _require_numbers(name, np.asarray(value))
+        layers = choose_layers(trace, named, None if classes is None else len(classes))
+        if trace.layers:
+            logger.info("Model: %s.", describe(layers))
+        if layers.logits and classes is None and trace.layers and not named:
+            logger.info(_IF_HEADLESS)
+        return layers
+
+    def _answer(self, example: np.ndarray) -> Output:
+        (output,) = sample_chunks(self.model, fixed_keys(_PROBE_DRAWS), example[None])
+        return output
 
 
-def _adapt(user_model: Any) -> Model:
-    from bnnood.features.flax_adapter import adapt  # It imports nnx, which is slow.
-
-    return adapt(user_model)
+_IF_HEADLESS = 'If it is an encoder with no head, give --no-head (layers={"logits": None}).'
 
 
-def _try_on(model: Model, example: np.ndarray) -> Output:
-    try:
-        (output,) = sample_chunks(model, fixed_keys(_PROBE_DRAWS), example[None])
-    except BnnoodError:
-        raise
-    except Exception as error:  # Whatever the user's code raises.
-        first_line = str(error).partition("\n")[0] or repr(error)
+def _require_numbers(name: str, value: np.ndarray) -> None:
+    if not value.ndim or not value.size:
         raise BnnoodError(
-            f"The model failed on an input of shape {example.shape} and type {example.dtype}: "
-            f"{first_line}. A module takes a batch; f(key, x) takes one example and must work "
-            "under jax.jit. For another framework's model, compute the embeddings and fit on those."
-        ) from error
-    return output
+            f"The model returned an array of shape {value.shape} for a batch. Expected a row of "
+            "logits, or an embedding, for each input."
+        )
+    if name == RETURNED and value.dtype.kind in "biu":
+        raise BnnoodError(
+            f"The model returned {value.dtype} values. Expected its logits or an embedding, and "
+            "not its decisions."
+        )
+
+
+def _require_finite(output: Output) -> None:
+    for part, value in output._asdict().items():
+        if value is not None and not np.isfinite(value).all():
+            raise BnnoodError(
+                f"The model returned NaN or infinity in its {part} for an ordinary input. Expected "
+                "finite numbers: check its weights, and how the inputs are scaled."
+            )
 
 
 def _as_rows(output: Output) -> np.ndarray:
@@ -129,17 +197,3 @@ def _nearly_equal(found: np.ndarray, saved: np.ndarray) -> bool:
     if found.shape != saved.shape:
         return False
     return bool(np.linalg.norm(found - saved) <= _PROBE_TOLERANCE * np.linalg.norm(saved))
-
-
-def _name_logits(classes: np.ndarray | None, count: int) -> np.ndarray:
-    if classes is None:
-        return np.arange(count)
-    if len(classes) == count:
-        return classes
-    are_indices = classes.dtype.kind in "iu" and classes[0] >= 0 and classes[-1] < count
-    if are_indices:
-        return np.arange(count)
-    raise BnnoodError(
-        f"The model gives {count} logits, but there are {len(classes)} distinct labels. Give "
-        "each label as the index of its logit, or leave the labels out."
-    )

@@ -1,7 +1,7 @@
 """What every source of features does, from a user's inputs to the draws that a method scores."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -11,14 +11,12 @@ import numpy as np
 from bnnood.data.conversion import Conversion
 from bnnood.data.inputs import Inputs
 from bnnood.nn.layers import Params
-from bnnood.nn.sampler import Model
+from bnnood.nn.sampler import Model, sample_chunks
 from bnnood.nn.trained import TrainedNetwork
-from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.randomness import fixed_keys, pinned_settings
 from bnnood.runtime.storage import PathLike, Saved, Tree
 from bnnood.training.job import Job
 from bnnood.training.objective import Batch
-
-MAX_FIT_BYTES = 8 * 2**30
 
 Nature = Literal["network", "photographs", "embeddings", "table"]
 """The first stands for features that were learned from the ordinary inputs. The rest are frozen."""
@@ -31,6 +29,13 @@ class Request(NamedTuple):
     model: Any = None
     as_given: bool = False
     """Leave numeric columns in their units, as the published baselines expect them."""
+    trains_a_network: bool = False
+    """Whether the method needs a classifier of its own."""
+    layers: Mapping[str, Any] | None = None
+    """Which of the model's layers give the "embedding", the "logits" and the "features"."""
+    image_size: int | Sequence[int] | None = None
+    mean: float | Sequence[float] | None = None
+    std: float | Sequence[float] | None = None
 
 
 class Encoded(NamedTuple):
@@ -99,13 +104,28 @@ class Source(ABC):
         """`common` holds the fields that every source has."""
 
     @property
+    def request(self) -> Request:
+        """What `restore` needs besides the saved parts."""
+        return Request()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker process gets what a file would hold, since devices do not pickle."""
+        header, arrays = self.describe()
+        saved = Saved("the pickled detector", 0, header, jax.device_get(arrays))
+        common = {"conversion": self.conversion, "classes": self.classes}
+        return _unpickled, (type(self), saved, self.request, common)
+
+    @property
     def learned(self) -> Params | None:
         """What a method's own task learned beside the network."""
         return None
 
     def predicted_labels(self, encoded: np.ndarray) -> np.ndarray | None:
         """Class indices to group the reference by, when the user gave none."""
-        return None
+        if self.classes is None:
+            return None
+        chunks = sample_chunks(self.model, fixed_keys(1), encoded, "Predicting")
+        return np.concatenate([chunk.logits[:, 0].argmax(axis=-1) for chunk in chunks])
 
     @property
     def nature(self) -> Nature:
@@ -114,6 +134,11 @@ class Source(ABC):
     @property
     def column_origins(self) -> np.ndarray | None:
         """For a table, the user's column behind each encoded one."""
+        return None
+
+    @property
+    def comparable_columns(self) -> np.ndarray | None:
+        """For a table, the encoded columns that treat fitted and new rows alike."""
         return None
 
     def seen_once(self, inputs: Inputs) -> np.ndarray:
@@ -128,10 +153,6 @@ class Source(ABC):
         return map(self.encode, self.conversion.chunks(inputs))
 
 
-def require_room(size: int, inputs: Inputs) -> None:
-    if size > MAX_FIT_BYTES:
-        raise BnnoodError(
-            f"Fitting holds its inputs in memory, and {inputs.name} would take "
-            f"{size / 2**30:,.0f} GiB; the limit is {MAX_FIT_BYTES // 2**30}. "
-            "Fit on a random subset."
-        )
+def _unpickled(kind: type[Source], saved: Saved, request: Request, common: Any) -> Source:
+    with pinned_settings():
+        return kind.restore(saved, request, **common)

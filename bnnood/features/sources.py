@@ -2,6 +2,7 @@
 
 from bnnood.data.inputs import Inputs
 from bnnood.features.network import NetworkSource
+from bnnood.features.outputs import OutputsSource
 from bnnood.features.own_model import OwnModelSource
 from bnnood.features.pretrained import PretrainedSource
 from bnnood.features.source import Request, Source
@@ -9,6 +10,7 @@ from bnnood.features.table import TableSource
 
 SOURCES: dict[str, type[Source]] = {
     OwnModelSource.kind: OwnModelSource,
+    OutputsSource.kind: OutputsSource,
     PretrainedSource.kind: PretrainedSource,
     TableSource.kind: TableSource,
     NetworkSource.kind: NetworkSource,

@@ -13,8 +13,8 @@ from bnnood.data.inputs import Inputs
 from bnnood.features import columns as coding
 from bnnood.features.columns import Columns
 from bnnood.features.network import NetworkSource, choose_architecture
-from bnnood.features.source import Encoded, Nature, Request, require_room
-from bnnood.runtime.checks import MAX_WIDTH
+from bnnood.features.source import Encoded, Nature, Request
+from bnnood.runtime.checks import MAX_WIDTH, require_room
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.storage import Saved, Tree
 
@@ -37,7 +37,7 @@ class TableSource(NetworkSource):
         reading = survey.for_table(inputs)
         if request.as_given and not (reading.levels or reading.takes_gaps):
             return None
-        require_room(4 * inputs.array.size, inputs)
+        require_room(4 * inputs.array.size, inputs.name)
         rows = np.concatenate(list(reading.chunks(inputs)))
         are_embeddings = not reading.levels and coding.looks_like_embeddings(_sample(rows))
         levels = reading.levels or (None,) * rows.shape[1]
@@ -65,6 +65,10 @@ class TableSource(NetworkSource):
     @property
     def column_origins(self) -> np.ndarray:
         return self.columns.origins()
+
+    @property
+    def comparable_columns(self) -> np.ndarray:
+        return self.columns.comparable()
 
     def encode(self, converted: np.ndarray) -> Encoded:
         unseen = coding.first_unseen(self.columns, converted)

@@ -1,6 +1,7 @@
 """The one sampler. A stochastic model is a function `f(key, x)` of one example."""
 
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import chex
@@ -12,8 +13,11 @@ from flax import struct
 from bnnood.runtime import backend, devices
 from bnnood.runtime.binding import bind
 from bnnood.runtime.progress import progress_bar
+from bnnood.runtime.tiles import padded_tiles, power_of_two_below
 
 _CHUNK_INPUTS = 1024
+_FOREIGN_INPUTS = 256
+_FOREIGN_NUMBERS = 2**20
 CHUNK_DRAWS = 2**15
 """About how many input-draws a chunk holds. This, not the data, sets the sampler's memory."""
 DRAWN_NUMBERS = 2**25
@@ -46,6 +50,8 @@ class Model:
     stochastic: bool = struct.field(pytree_node=False, default=True)
     takes_batches: bool = struct.field(pytree_node=False, default=False)
     """Whether `apply` gives a batch what it would give each example. It may then do so faster."""
+    is_foreign: bool = struct.field(pytree_node=False, default=False)
+    """Whether another framework runs it. `apply` then takes a key's data and a NumPy batch."""
 
     def __call__(self, key: jax.Array, x: jax.Array) -> Output:
         return self.apply(self.draw(key), x)
@@ -85,6 +91,9 @@ def sample_chunks(
     model: Model, keys: jax.Array, inputs: np.ndarray, description: str | None = None
 ) -> Iterator[Output]:
     """What `sample` gives, as NumPy arrays for one chunk of consecutive inputs after another."""
+    if model.is_foreign:
+        yield from _foreign_chunks(model, keys, inputs, description)
+        return
     devices.require_same_on_hosts(jax.random.key_data(keys), inputs)
     tile = backend.tile_size(int(np.prod(inputs.shape[1:])))
     chunk_size = _chunk_size(tile, len(keys))
@@ -102,6 +111,21 @@ def sample_chunks(
                 parts.append(devices.collect(results, len(chunk)))
             bar.update(len(chunk))
             yield jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=1), *parts)
+
+
+def _foreign_chunks(
+    model: Model, keys: jax.Array, inputs: np.ndarray, description: str | None
+) -> Iterator[Output]:
+    most = min(_FOREIGN_NUMBERS // inputs[0].size, _FOREIGN_INPUTS, CHUNK_DRAWS // len(keys))
+    # A lone input is doubled, since a model that squeezes its output would lose the batch axis.
+    tile = max(2, power_of_two_below(min(most, 2 * len(inputs) - 1)))
+    with progress_bar(description, len(inputs)) as bar:
+        for number, batch in enumerate(padded_tiles(inputs, tile)):
+            count = min(tile, len(inputs) - number * tile)
+            draws = [model.apply(key, batch) for key in np.asarray(jax.random.key_data(keys))]
+            bar.update(count)
+            stacked = jax.tree.map(lambda *leaves: np.stack(leaves, axis=1), *draws)
+            yield jax.tree.map(itemgetter(slice(count)), stacked)
 
 
 def _chunk_size(tile: int, draws: int) -> int:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnnood.ood.shift import Side
 from bnnood.stats.conformal import conformal_p_values
 
 UNSEEN = "unseen"
@@ -19,6 +20,9 @@ class Calibration(NamedTuple):
     """With `per_class`, the class that each was assigned to, as a new input will be."""
     unseen: np.ndarray = np.asarray(0)
     """How many of them held something unseen."""
+    sample: Side | None = None
+    """Of unrelated ones among them, for a batch to be compared with. Version 1 kept none."""
+    is_cross_fitted: np.ndarray = np.asarray(False)
 
     def p_values(
         self, scores: np.ndarray, strata: np.ndarray, is_unseen: np.ndarray

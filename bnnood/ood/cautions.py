@@ -22,7 +22,7 @@ _MOST_NAMED = 3
 def check_for_embeddings(source: Source, ordinary: Ordinary) -> None:
     """Nothing in the numbers says whether a model was trained on the inputs behind them."""
     conversion = source.conversion
-    if conversion.kind not in ("embedding", "table") or conversion.levels or conversion.takes_gaps:
+    if conversion.kind in ("image", "array") or conversion.levels or conversion.takes_gaps:
         return
     is_named_table = source.nature == "table" and conversion.columns
     if not is_named_table and is_continuous(ordinary.encoded[ordinary.order[:1000]]):

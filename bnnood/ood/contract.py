@@ -8,7 +8,7 @@ import numpy as np
 
 from bnnood.features.source import Encoded
 from bnnood.nn.layers import Params
-from bnnood.nn.sampler import Model, Output, sample
+from bnnood.nn.sampler import Model, Output, sample_chunks
 from bnnood.nn.trained import TrainedNetwork
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.randomness import as_keys
@@ -85,7 +85,7 @@ def keys_of(state: State) -> jax.Array:
 
 
 def logit_count(model: Model, state: State, reference: Reference) -> int:
-    logits = jax.eval_shape(sample, model, keys_of(state), reference.inputs[:1]).logits
+    logits = next(sample_chunks(model, keys_of(state), reference.inputs[:1])).logits
     if logits is None:
         raise BnnoodError("This method needs class probabilities. Give labels, or use `default`.")
     return logits.shape[-1]

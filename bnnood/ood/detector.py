@@ -7,22 +7,29 @@ from typing import Any, Self
 import numpy as np
 
 from bnnood.data import copies
-from bnnood.data.inputs import Inputs, open_inputs
+from bnnood.data.inputs import Inputs
+from bnnood.data.opening import is_stream_of_inputs, open_inputs, open_pieces
 from bnnood.features.source import Encoded, Request, Source
 from bnnood.ood import detector_file
 from bnnood.ood.calibration import Calibration
 from bnnood.ood.contract import State
-from bnnood.ood.evidence import Evidence
+from bnnood.ood.evidence import Evidence, as_side, assigned_classes
 from bnnood.ood.familiar import Familiar
 from bnnood.ood.result import Result
 from bnnood.ood.scoring import Scored, score_chunks
+from bnnood.ood.streaming import score_stream
 from bnnood.runtime.randomness import pinned_settings
 from bnnood.runtime.storage import PathLike
+
+_NAME = "the data"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Detector:
-    """Scores inputs by how unusual they are. Get one from `bnnood.fit` or `bnnood.load`."""
+    """Scores inputs by how unusual they are. Get one from `bnnood.fit` or `bnnood.load`.
+
+    It never changes, so threads may share it. It can be pickled for worker processes.
+    """
 
     source: Source
     method: str
@@ -50,15 +57,19 @@ class Detector:
 
     @pinned_settings()
     def score(self, data: Any, *, skip_unreadable: bool = False) -> Result:
-        """Score an array, a frame, one input, or a path. Folders and `.npy` files are streamed.
+        """Score one input, or many in any form that `fit` takes.
 
-        An input's score depends on that input alone, not on the batch it comes in.
+        Folders, `.npy` files and iterables are streamed. An input's score depends on that input
+        alone, not on the batch it comes in.
         """
-        inputs = self._open(data, skip_unreadable)
-        chunks = self.source.chunks(inputs)
-        scored = score_chunks(self.source, self.method, self.state, chunks, len(inputs))
-        strata = assigned_classes(self.familiar, scored)
-        p_values, least = self.calibration.p_values(scored.score, strata, scored.unseen >= 0)
+        if is_stream_of_inputs(data):
+            pieces = self._pieces(data, skip_unreadable)
+            ids, scored, kept = score_stream(pieces, self._score_piece, lambda x: self._rank(x)[0])
+            inputs = Inputs(_NAME, ids)
+        else:
+            inputs, kept = self._open(data, skip_unreadable), None
+            scored = self._score(self.source.chunks(inputs), len(inputs), "Scoring")
+        p_values, least = self._rank(scored)
         classes = self.classes
         return Result(
             score=scored.score,
@@ -68,18 +79,38 @@ class Detector:
             method=self.method,
             calibration_scores=self.calibration_scores,
             least_p_value=least,
-            evidence=Evidence(inputs, self.source, self.state, self.familiar, scored),
+            evidence=Evidence(
+                inputs, self.source, self.state, self.familiar, scored, self.calibration, kept
+            ),
         )
 
     @pinned_settings()
     def recalibrate(self, ordinary: Any, *, skip_unreadable: bool = False) -> Self:
         """A copy whose p-values refer to `ordinary`: inputs that it was not fitted on."""
-        inputs = self._open(ordinary, skip_unreadable)
-        chunks = self._held_out_chunks(inputs)
-        scored = score_chunks(
-            self.source, self.method, self.state, chunks, len(inputs), "Calibrating"
-        )
+        scored, prints = self.score_ordinary(ordinary, skip_unreadable, "Calibrating")
+        self.familiar.require_held_out(prints)
         return calibrated(self, scored, per_class=self.calibration.strata is not None)
+
+    def score_ordinary(
+        self, data: Any, skip_unreadable: bool, description: str
+    ) -> tuple[Scored, np.ndarray]:
+        """Not public. With the scores come fingerprints, which tell if an input was fitted on."""
+        prints = []
+
+        def chunks(inputs: Inputs) -> Iterator[Encoded]:
+            for converted in self.source.conversion.chunks(inputs):
+                prints.append(copies.fingerprints(converted))
+                yield self.source.encode(converted)
+
+        if is_stream_of_inputs(data):
+            scored = score_stream(
+                self._pieces(data, skip_unreadable),
+                lambda piece, start: self._score(chunks(piece), len(piece), None, start),
+            ).scored
+        else:
+            inputs = self._open(data, skip_unreadable)
+            scored = self._score(chunks(inputs), len(inputs), description)
+        return scored, np.concatenate(prints)
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file. An interrupted save leaves the old file whole."""
@@ -88,14 +119,22 @@ class Detector:
         )
 
     def _open(self, data: Any, skip_unreadable: bool) -> Inputs:
-        return self.source.conversion.batched(open_inputs(data, skip_unreadable=skip_unreadable))
+        return self.source.conversion.batched(open_inputs(data, _NAME, skip_unreadable))
 
-    def _held_out_chunks(self, inputs: Inputs) -> Iterator[Encoded]:
-        prints = []
-        for converted in self.source.conversion.chunks(inputs):
-            prints.append(copies.fingerprints(converted))
-            yield self.source.encode(converted)
-        self.familiar.require_held_out(np.concatenate(prints))
+    def _pieces(self, stream: Any, skip_unreadable: bool) -> Iterator[Inputs]:
+        return map(self.source.conversion.batched, open_pieces(stream, _NAME, skip_unreadable))
+
+    def _score(
+        self, chunks: Iterator[Encoded], count: int, description: str | None, start: int = 0
+    ) -> Scored:
+        return score_chunks(self.source, self.method, self.state, chunks, count, description, start)
+
+    def _score_piece(self, piece: Inputs, start: int) -> Scored:
+        return self._score(self.source.chunks(piece), len(piece), None, start)
+
+    def _rank(self, scored: Scored) -> tuple[np.ndarray, np.ndarray]:
+        strata = assigned_classes(self.familiar, scored)
+        return self.calibration.p_values(scored.score, strata, scored.unseen >= 0)
 
 
 @pinned_settings()
@@ -104,22 +143,23 @@ def load(path: PathLike, *, model: Any = None, encoder: PathLike | None = None) 
 
     Args:
         path: What `Detector.save` wrote.
-        model: Your own model again, if the detector was fitted with `model=`.
+        model: Your own model again, if the detector was fitted with `model=`. An ONNX file is
+            found by itself, unless it has moved.
         encoder: A folder that holds the pretrained encoder, if it is no longer where it was.
     """
     return Detector(*detector_file.read(path, Request(encoder, model)))
 
 
-def calibrated(detector: Any, held_out: Scored, per_class: bool) -> Any:
+def calibrated(
+    detector: Any,
+    held_out: Scored,
+    per_class: bool,
+    groups: np.ndarray | None = None,
+    is_cross_fitted: bool = False,
+) -> Any:
     """A copy of a `Detector` whose p-values refer to these scores."""
     strata = assigned_classes(detector.familiar, held_out) if per_class else None
     unseen = np.asarray(np.sum(held_out.unseen >= 0))
-    return replace(detector, calibration=Calibration(held_out.score, strata, unseen))
-
-
-def assigned_classes(familiar: Familiar, scored: Scored) -> np.ndarray:
-    """The class of the nearest ordinary input, since a classifier rarely predicts a rare class."""
-    nearest = scored.explanation.nearest
-    if nearest is None or familiar.classes is None:
-        return scored.predicted
-    return familiar.classes[np.minimum(nearest[:, 0], len(familiar.classes) - 1)]
+    sample = as_side(detector.familiar, held_out, groups)
+    calibration = Calibration(held_out.score, strata, unseen, sample, np.asarray(is_cross_fitted))
+    return replace(detector, calibration=calibration)

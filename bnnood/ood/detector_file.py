@@ -56,6 +56,6 @@ def read(
     kind = SOURCES[header["source"]]
     source = kind.restore(saved, request, conversion=conversion, classes=classes)
     state = from_tree(METHODS[header["method"]].state_type, saved.arrays["state"])
-    calibration = Calibration(**saved.arrays["calibration"])
+    calibration = from_tree(Calibration, saved.arrays["calibration"])
     familiar = Familiar(**saved.arrays.get("familiar", {}))
     return source, header["method"], state, calibration, familiar

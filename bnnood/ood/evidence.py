@@ -7,9 +7,12 @@ import numpy as np
 from bnnood.data import image_files, pixels
 from bnnood.data.inputs import Inputs
 from bnnood.features.source import Source
+from bnnood.ood.calibration import Calibration
 from bnnood.ood.contract import State
 from bnnood.ood.familiar import Familiar
-from bnnood.ood.scoring import Scored
+from bnnood.ood.sample import sample_of
+from bnnood.ood.scoring import Scored, is_frozen
+from bnnood.ood.shift import Names, Shift, Side, compare_batch
 from bnnood.ood.views import VIEWS
 from bnnood.ood.views.patches import PatchBank, patch_grid
 from bnnood.runtime.errors import BnnoodError
@@ -22,6 +25,15 @@ class Evidence(NamedTuple):
     state: State
     familiar: Familiar
     scored: Scored
+    calibration: Calibration
+    kept: dict[int, Inputs] | None = None
+    """Of an iterable, `inputs` has only the ids. These are its most unusual inputs, by row."""
+
+    def locate(self, row: int) -> tuple[Inputs, int] | None:
+        """Where an input can be read again."""
+        if self.kept is None:
+            return self.inputs, row
+        return (self.kept[row], 0) if row in self.kept else None
 
     @property
     def has_heat_maps(self) -> bool:
@@ -43,7 +55,10 @@ class Evidence(NamedTuple):
         unseen = self.scored.unseen[row]
         if unseen >= 0:
             name = conversion.column_name(unseen)
-            value = conversion.cell(self.inputs, row, unseen)
+            place = self.locate(row)
+            if place is None:
+                return f"{name} has a gap or a category that fitting never saw"
+            value = conversion.cell(*place, unseen)
             if value is None:
                 return f"{name} has a gap, which it never had in fitting"
             return f"{name} is {value!r}, a category that fitting never saw"
@@ -63,26 +78,80 @@ class Evidence(NamedTuple):
                 "This detector has no heat maps. They need images, the method `default` and the "
                 'encoder "dinov2": fit again with those.'
             )
-        encoded = self.source.encode(self.source.conversion.convert(self.inputs, row, row + 1))
+        inputs, row = self._require(row)
+        encoded = self.source.encode(self.source.conversion.convert(inputs, row, row + 1))
         assert encoded.patches is not None
         return patch_grid(PatchBank(**self.state.views["patches"].learned), encoded.patches[0])
 
     def heat_map(self, row: int) -> np.ndarray:
         grid = self.patch_grid(row)
-        if self.inputs.array is None:
-            height, width = image_files.upright_size(self.inputs.path(row))
+        inputs, row = self._require(row)
+        if inputs.array is None:
+            height, width = image_files.upright_size(inputs.picture(row))
         else:
-            height, width = self.inputs.array.shape[1:3]
+            height, width = pixels.with_channel_axis(inputs.rows(row, row + 1)).shape[1:3]
         return pixels.resize(grid[..., None], height, width)[..., 0]
 
-    def _columns(self, row: int) -> list[str]:
+    def shift(self) -> Shift:
+        batch = as_side(self.familiar, self.scored)
+        ordinary = self.calibration.sample
+        if ordinary is None:
+            ordinary, batch = _scores_only(self.calibration.scores), _scores_only(batch.scores)
+        columns = None
+        comparable = self.source.comparable_columns
+        origins = self.source.column_origins
+        are_columns = is_frozen(self.state)
+        if are_columns and origins is not None and len(origins) == batch.points.shape[1]:
+            ordinary, batch = (
+                x._replace(points=x.points[:, comparable]) for x in (ordinary, batch)
+            )
+            if self._names_columns:
+                columns = [self.source.conversion.column_name(x) for x in origins[comparable]]
+        names = Names(self.source.classes, columns)
+        return compare_batch(ordinary, batch, names, bool(self.calibration.is_cross_fitted))
+
+    def _require(self, row: int) -> tuple[Inputs, int]:
+        place = self.locate(row)
+        if place is None:
+            raise BnnoodError(
+                f"Of an iterable, only the {len(self.kept or ())} most unusual inputs are kept, "
+                f"and input {row} is not one. Score it on its own."
+            )
+        return place
+
+    @property
+    def _names_columns(self) -> bool:
         """A network's units mean nothing to a reader, unless the user has named them."""
+        return self.source.nature == "table" or bool(self.source.conversion.columns)
+
+    def _columns(self, row: int) -> list[str]:
         origins = self.source.column_origins
         found = self.scored.explanation.columns
         conversion = self.source.conversion
-        if origins is None or found is None:
-            return []
-        if self.source.nature != "table" and not conversion.columns:
+        if origins is None or found is None or not self._names_columns:
             return []
         names = (conversion.column_name(origins[column]) for column in found[row] if column >= 0)
         return list(dict.fromkeys(names))
+
+
+def assigned_classes(familiar: Familiar, scored: Scored) -> np.ndarray:
+    """The class of the nearest ordinary input, since a classifier rarely predicts a rare class."""
+    nearest = scored.explanation.nearest
+    if nearest is None or familiar.classes is None:
+        return scored.predicted
+    return familiar.classes[np.minimum(nearest[:, 0], len(familiar.classes) - 1)]
+
+
+def as_side(familiar: Familiar, scored: Scored, groups: np.ndarray | None = None) -> Side:
+    """The sampled inputs, with just one from each group, since a test takes them as independent."""
+    assert scored.sample is not None
+    rows, points = scored.sample
+    if groups is not None:
+        _, firsts = np.unique(groups[rows], return_index=True)
+        rows, points = rows[firsts], points[firsts]
+    return Side(scored.score[rows], assigned_classes(familiar, scored)[rows], points)
+
+
+def _scores_only(scores: np.ndarray) -> Side:
+    sample = sample_of(np.zeros((len(scores), 0)))
+    return Side(scores[sample.rows], np.zeros(len(sample.rows), int), sample.points)

@@ -49,14 +49,18 @@ class Familiar(NamedTuple):
         start = self.thumbnail_ends[row - 1] if row else 0
         return self.thumbnails[start : self.thumbnail_ends[row]].tobytes()
 
-    def require_held_out(self, fingerprints: np.ndarray) -> None:
+    def require_held_out(
+        self,
+        fingerprints: np.ndarray,
+        what: str = "calibration inputs",
+        harm: str = "makes the p-values too small. Calibrate on held-out inputs",
+    ) -> None:
         if self.fingerprints is None:
             return
         repeated = int(np.isin(fingerprints, self.fingerprints).sum())
         problem = (
-            f"{repeated:,} of the {len(fingerprints):,} calibration inputs are also in the data "
-            "that the detector is fitted on, which makes the p-values too small. Calibrate on "
-            "held-out inputs."
+            f"{repeated:,} of the {len(fingerprints):,} {what} are also in the data that the "
+            f"detector is fitted on, which {harm}."
         )
         if repeated > _REFUSED_SHARE * len(fingerprints):
             raise BnnoodError(problem)

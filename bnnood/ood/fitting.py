@@ -1,6 +1,7 @@
 """From ordinary data to a calibrated detector."""
 
 import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bnnood.data.groups import groups_of
-from bnnood.data.inputs import Inputs, open_inputs
+from bnnood.data.inputs import Inputs
 from bnnood.data.labels import labels_of
+from bnnood.data.opening import is_stream_of_inputs, open_inputs
 from bnnood.data.splits import Splits, make_splits, require_enough
 from bnnood.features.source import Encoded, Lesson, Request, Source
 from bnnood.features.sources import choose_source
@@ -22,6 +24,7 @@ from bnnood.ood.detector import Detector, calibrated
 from bnnood.ood.familiar import Familiar
 from bnnood.ood.methods import METHODS
 from bnnood.ood.reading import Ordinary, read_ordinary, thumbnail_of
+from bnnood.ood.sample import sample_of
 from bnnood.ood.scoring import Scored, finish, score_chunks
 from bnnood.ood.views.neighbours import BANK_SIZE
 from bnnood.runtime.checks import require_choice, require_seed, require_whole
@@ -50,12 +53,17 @@ def fit(
     checkpoint: PathLike | None = None,
     skip_unreadable: bool = False,
     per_class: bool = False,
+    layers: Mapping[str, Any] | None = None,
+    image_size: int | Sequence[int] | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
 ) -> Detector:
     """Learn what is ordinary, and calibrate on the same data without any input judging itself.
 
     Args:
-        data: Images `(N, H, W[, C])`, a table or embeddings `(N, p)`, a data frame, or the path
-            of an image folder, an `.npz`, an `.npy` or a CSV.
+        data: Images `(N, H, W[, C])`, a table or embeddings `(N, p)`, a data frame, an `Output`,
+            a list of paths or of PIL images, or an iterable of batches such as a `DataLoader`; or
+            the path of an image folder, an `.npz`, an `.npy`, a CSV or a Parquet file.
         labels: A number or string for each input. By default, those that the path holds;
             `False` ignores them.
         encoder: "cnn", "lenet", "resnet18", "dinov2" or a DINOv2 folder for images; "linear" or
@@ -64,8 +72,9 @@ def fit(
             "max-probability", "mutual-information", "energy", "mahalanobis",
             "relative-mahalanobis", "knn" or "vim". With a classifier of their own: "ensemble",
             "mc-dropout", "kendall-gal", "evidential", "prior-network" or "postnet".
-        model: Your own trained model, in place of an encoder: an nnx module, a linen
-            `(module, variables)` pair, or a function `f(key, x)` of one example.
+        model: Your own trained model, in place of an encoder: a `torch.nn.Module`, the path of
+            an ONNX file, an nnx module, a linen `(module, variables)` pair, or a function
+            `f(key, x)` of one example.
         calibration: Ordinary inputs that no model was trained on. `model=` needs them.
         groups: A patient, video or the like for each input; each stays within one split. For
             files, also "folder" or the path of a CSV with the columns `id` and `group`.
@@ -74,17 +83,34 @@ def fit(
         checkpoint: A file that saves each epoch. The same call resumes from it after a kill.
         skip_unreadable: Warn about a broken image file and go on, instead of stopping.
         per_class: Hold the error rate within each class, and not only over all of them.
+        layers: With `model=`, your own choice of any of its layers, as in `{"embedding":
+            "avgpool", "logits": "fc", "features": ["layer1"]}`. `{"logits": None}` says that it
+            has no head.
+        image_size: With `model=`, the side, or the height and width, that images are resized to.
+        mean: With `std`, the model's normalisation of pixels from 0 to 1, for each channel.
+        std: See `mean`.
     """
     _check_arguments(method, encoder, model, calibration, epochs, seed)
+    about_model: dict[str, Any] = {
+        "layers": layers,
+        "image_size": image_size,
+        "mean": mean,
+        "std": std,
+    }
+    _check_about_model(model, about_model)
     inputs = open_inputs(data, skip_unreadable=skip_unreadable)
     require_enough(len(inputs))
     # A version 1 checkpoint fits only the features and splits that it was begun on.
     is_old_run = checkpoint is not None and is_version_1(checkpoint)
-    source = choose_source(inputs, Request(encoder, model, method != "default" or is_old_run))
+    if is_old_run:
+        inputs = replace(inputs, logits=None, features=None)
+    as_given = method != "default" or is_old_run
+    trains = METHODS[method].train is not None
+    source = choose_source(inputs, Request(encoder, model, as_given, trains, **about_model))
     classes, targets = labels_of(inputs, labels)
-    _check_labels(classes, method, per_class and model is None)
+    _check_labels(classes, method, per_class and model is None and inputs.logits is None)
     given_groups = groups_of(inputs, groups)
-    if calibration is not None:
+    if calibration is not None and not is_stream_of_inputs(calibration):
         opened = open_inputs(calibration, "the calibration data", skip_unreadable)
         calibration = source.conversion.batched(opened)
 
@@ -115,11 +141,14 @@ def fit(
         )
     if calibration is None:
         assert held_out is not None
-        detector = calibrated(detector, held_out, per_class)
+        related = ordinary.groups
+        if related is not None and not is_cross_fitted:
+            related = related[splits.calibration]
+        detector = calibrated(detector, held_out, per_class, related, is_cross_fitted)
     else:
         strata = np.empty(0, np.int32) if per_class else None
         detector = replace(detector, calibration=Calibration(np.empty(0), strata))
-        detector = detector.recalibrate(calibration)
+        detector = detector.recalibrate(calibration, skip_unreadable=skip_unreadable)
     if classes is not None and targets is not None:
         rows = slice(None) if is_cross_fitted else splits.calibration
         known = targets[rows] if calibration is None else None
@@ -153,7 +182,8 @@ def _fit_on_all(
     state, explanation = cross_fit(key, source, ordinary, classes, reference, seed)
     familiar = _remember(source, inputs, ordinary, ordinary.order, reference, classes[reference])
     detector = Detector(source, "default", state, Calibration(np.empty(0)), familiar)
-    return detector, finish(explanation, classes, _unseen_if_left_out(source, inputs))
+    held_out = finish(explanation, classes, _unseen_if_left_out(source, inputs))
+    return detector, held_out._replace(sample=sample_of(ordinary.encoded))
 
 
 def _fit_on_split(
@@ -226,19 +256,20 @@ def _remember(
 def _log_plan(
     ordinary: Ordinary,
     splits: Splits,
-    calibration: Inputs | None,
+    calibration: Any,
     is_cross_fitted: bool,
     classes: np.ndarray | None,
 ) -> None:
     count = len(ordinary.encoded)
-    held_out = len(splits.calibration if calibration is None else calibration)
+    held_out = f"{len(splits.calibration):,}" if calibration is None else "an iterable"
+    held_out = f"{len(calibration):,}" if isinstance(calibration, Inputs) else held_out
     if not is_cross_fitted:
         plan = f"{len(splits.training):,} to fit, {len(splits.validation):,} to validate"
-        plan += f", {held_out:,} to calibrate"
+        plan += f", {held_out} to calibrate"
     elif calibration is None:
         plan = f"{count:,}, each both a reference and, left out, a calibration score"
     else:
-        plan = f"{count:,} to fit, {held_out:,} to calibrate"
+        plan = f"{count:,} to fit, {held_out} to calibrate"
     labelled = "no labels" if classes is None else f"{len(classes):,} classes"
     logger.info("Inputs: %s; %s.", plan, labelled)
     repeats = count - len(np.unique(ordinary.fingerprints))
@@ -259,6 +290,12 @@ def _check_labels(classes: np.ndarray | None, method: str, per_class: bool) -> N
         raise BnnoodError("A rate within each class needs labels of two or more classes.")
 
 
+def _check_about_model(model: Any, about_model: dict[str, Any]) -> None:
+    given = [name for name, value in about_model.items() if value is not None]
+    if given and model is None:
+        raise BnnoodError(f"{given[0]} describes your own model. Give --model (model=) too.")
+
+
 def _check_arguments(
     method: str, encoder: Any, model: Any, calibration: Any, epochs: Any, seed: Any
 ) -> None:
@@ -274,5 +311,5 @@ def _check_arguments(
     if model is not None and calibration is None:
         raise BnnoodError(
             "A model's training data cannot calibrate it. With model=, also pass calibration=: "
-            "ordinary inputs that it was not trained on."
+            "ordinary inputs that it was not trained on (--model and --calibration)."
         )

@@ -9,10 +9,11 @@ import numpy as np
 from bnnood.data import copies
 from bnnood.data.inputs import Inputs
 from bnnood.data.thumbnails import as_jpeg, as_picture, stretched
-from bnnood.features.source import Encoded, Source, require_room
+from bnnood.features.source import Encoded, Source
 from bnnood.ood.views import patches
 from bnnood.ood.views.neighbours import BANK_SIZE
 from bnnood.ood.views.patches import PatchBank
+from bnnood.runtime.checks import require_room
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.tiles import join_rows
 
@@ -72,7 +73,7 @@ def _read_in_order(source: Source, inputs: Inputs, bar: Any) -> tuple[np.ndarray
     pieces = []
     for converted in source.conversion.chunks(inputs):
         encoded = source.encode(converted).inputs
-        require_room(encoded[0].nbytes * len(inputs), inputs)
+        require_room(encoded[0].nbytes * len(inputs), inputs.name)
         pieces.append((encoded, copies.fingerprints(converted)))
         bar.update(len(converted))
     return join_rows(pieces)

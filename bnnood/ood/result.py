@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
 from bnnood.ood.evidence import Evidence
 from bnnood.ood.methods.arht_paper import asymptotic_p_value
+from bnnood.ood.shift import Shift
 from bnnood.runtime.checks import require_whole
-from bnnood.runtime.errors import BnnoodError
-from bnnood.stats.flags import flag
+from bnnood.runtime.errors import BnnoodError, import_extra
+from bnnood.stats.flags import DEFAULT_FDR, apply_rule, flag, make_rule
 
 SUSPECT_RATE = 0.01
 _LOOSEST_SUSPECT_RATE = 0.2
@@ -79,6 +80,54 @@ class Result:
         require_whole("index", index, -len(self.score), len(self.score) - 1)
         return self.evidence.heat_map(int(index) % len(self.score))
 
+    @cached_property
+    def shift(self) -> Shift:
+        """Whether the batch as a whole differs from ordinary inputs: `.p_value`, and `.cause`.
+
+        The cause is "unfamiliar inputs", "class mix" or "drift"; `.detail` has it in words, and for
+        a table `.columns` says where. The test takes the batch's inputs to be independent.
+        """
+        return self.evidence.shift()
+
+    def reasons_beside(self, flags: np.ndarray) -> np.ndarray:
+        """Not public. As `reason`, but a flag always has one, however loose the level."""
+        words = self.reason.copy()
+        for row in np.flatnonzero(flags & (words == "")).tolist():
+            words[row] = self.evidence.reason(row)
+        return words
+
+    def to_frame(
+        self,
+        *,
+        fdr: float | None = None,
+        fwer: float | None = None,
+        alpha: float | None = None,
+        procedure: str | None = None,
+    ) -> Any:
+        """The table that `bnnood score` writes, as a pandas frame whose index is `id` too.
+
+        `is_ood` is at the given level, or as on the command line at `fdr=0.05`.
+        """
+        pandas = import_extra("pandas", "pandas")
+        if (fdr, fwer, alpha) == (None, None, None):
+            rule = make_rule(DEFAULT_FDR, None, None, procedure)
+            flags = apply_rule(rule, self.p_value, len(self.calibration_scores))
+        else:
+            flags = self.flag(fdr=fdr, fwer=fwer, alpha=alpha, procedure=procedure)
+        return pandas.DataFrame(self.table(flags), index=pandas.Index(self.id))
+
+    def table(self, flags: np.ndarray) -> dict[str, Any]:
+        """Not public. The columns of `scores.csv`."""
+        return {
+            "id": self.id,
+            "score": self.score,
+            "p_value": self.p_value,
+            "is_ood": flags,
+            "prediction": self.prediction,
+            "suspect": self.suspect,
+            "reason": self.reasons_beside(flags),
+        }
+
     def _suspect_levels(self) -> np.ndarray:
         return np.clip(self.least_p_value, SUSPECT_RATE, _LOOSEST_SUSPECT_RATE)
 
@@ -94,7 +143,7 @@ class Result:
 
     def flag(
         self,
-        *,
+        *unnamed: Never,
         fdr: float | None = None,
         fwer: float | None = None,
         alpha: float | None = None,
@@ -103,6 +152,7 @@ class Result:
         """Which inputs are unfamiliar, at one of the levels that `bnnood.flag` explains."""
         return flag(
             self.p_value,
+            *unnamed,
             fdr=fdr,
             fwer=fwer,
             alpha=alpha,

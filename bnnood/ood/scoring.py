@@ -7,11 +7,15 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from bnnood.features.own_model import OwnModelSource
 from bnnood.features.source import Encoded, Source
 from bnnood.nn.sampler import Output, sample_chunks
 from bnnood.ood.calibration import UNSEEN, UNSEEN_SCORE
 from bnnood.ood.contract import Explanation, State, keys_of
 from bnnood.ood.methods import METHODS
+from bnnood.ood.methods.default import ViewsState
+from bnnood.ood.sample import Sample, sample_of
+from bnnood.runtime.errors import warn
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.tiles import map_tiles
 from bnnood.stats.uncertainty import log_predictive
@@ -28,6 +32,8 @@ class Scored(NamedTuple):
     """Class indices."""
     unseen: np.ndarray
     """As in `Encoded`."""
+    sample: Sample | None = None
+    """Unlike the rest, it has only some of the inputs."""
 
 
 def score_chunks(
@@ -36,19 +42,26 @@ def score_chunks(
     state: State,
     chunks: Iterable[Encoded],
     count: int,
-    description: str = "Scoring",
+    description: str | None = "Scoring",
+    first_row: int = 0,
 ) -> Scored:
     keys = keys_of(state)
     model = source.model
     whole = None
+    sample = None
     done = 0
+    overflowed: list[int] = []
     with progress_bar(description, count) as bar, np.errstate(over="ignore", invalid="ignore"):
         for chunk in chunks:
             chunk_start = done
             for draws in sample_chunks(model, keys, chunk.inputs):
                 size = len(draws.embedding)
                 rows = slice(done - chunk_start, done - chunk_start + size)
-                part = _score(source, method, state, draws, jax.tree.map(itemgetter(rows), chunk))
+                encoded = jax.tree.map(itemgetter(rows), chunk)
+                part = _score(source, method, state, draws, encoded)
+                points = encoded.inputs if is_frozen(state) else draws.embedding.mean(axis=1)
+                sample = sample_of(points, first_row + done, sample)
+                overflowed += (first_row + done + _not_finite(draws)).tolist()
                 if whole is None:
                     whole = jax.tree.map(lambda x: np.empty((count, *x.shape[1:]), x.dtype), part)
                 for into, new in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
@@ -56,7 +69,17 @@ def score_chunks(
                 done += size
                 bar.update(size)
     assert whole is not None
-    return whole
+    if overflowed and source.kind == OwnModelSource.kind:
+        warn(
+            f"The model returned NaN or infinity for {len(overflowed):,} of the inputs, first for "
+            f"row {overflowed[0]}, where finite numbers were expected. They get the highest score."
+        )
+    return whole._replace(sample=sample)
+
+
+def is_frozen(state: State) -> bool:
+    """Whether the views see the encoded inputs themselves."""
+    return isinstance(state, ViewsState) and bool(state.is_frozen)
 
 
 def finish(explanation: Explanation, predicted: np.ndarray, unseen: np.ndarray | None) -> Scored:
@@ -80,6 +103,11 @@ def _score(source: Source, name: str, state: State, draws: Output, encoded: Enco
     if source.classes is not None:
         predicted[:] = map_tiles(log_predictive, method.class_logits(state, draws)).argmax(axis=-1)
     return finish(explanation, predicted, encoded.unseen)
+
+
+def _not_finite(draws: Output) -> np.ndarray:
+    is_finite = [np.isfinite(leaf).all(axis=(1, 2)) for leaf in jax.tree.leaves(draws)]
+    return np.flatnonzero(~np.all(is_finite, axis=0))
 
 
 def _finite(scores: np.ndarray) -> np.ndarray:

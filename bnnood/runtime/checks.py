@@ -1,5 +1,7 @@
 """Checks on the arrays and numbers that users hand in."""
 
+import math
+import sys
 from collections.abc import Collection
 from numbers import Integral
 from typing import Any
@@ -11,11 +13,26 @@ from bnnood.runtime.errors import BnnoodError
 
 MAX_WIDTH = 8192
 """A covariance matrix of this width takes 0.5 GB, and minutes to diagonalise."""
+MAX_FIT_BYTES = 8 * 2**30
+
+
+def as_array(values: Any) -> np.ndarray:
+    """As `np.asarray`, but also for PyTorch's tensors on any device and of any precision."""
+    torch = sys.modules.get("torch")  # Whoever has a tensor has imported it.
+    if torch is not None and isinstance(values, torch.Tensor):
+        is_narrow = values.is_floating_point() and values.itemsize < 4
+        return (values.float() if is_narrow else values).numpy(force=True)
+    is_list = isinstance(values, list | tuple) and len(values) > 0
+    if torch is not None and is_list and isinstance(values[0], torch.Tensor):
+        return np.asarray([as_array(value) for value in values])
+    return np.asarray(values)
 
 
 def as_numbers(values: ArrayLike, name: str) -> np.ndarray:
     try:
-        array = np.asarray(values)
+        array = as_array(values)
+        if array.dtype == object:  # What a frame of mixed types gives.
+            array = np.asarray(array.tolist())
     except ValueError as error:
         raise BnnoodError(f"The entries of {name} differ in shape. Give them one shape.") from error
     if array.dtype.name == "bfloat16":
@@ -23,6 +40,20 @@ def as_numbers(values: ArrayLike, name: str) -> np.ndarray:
     if array.dtype.kind not in "biuf":
         raise BnnoodError(f"Expected real numbers in {name}, but found {array.dtype} values.")
     return array
+
+
+def sizes_apart(size: float, limit: float) -> tuple[str, str]:
+    """Two numbers of bytes in words. The first is rounded up, so that it reads as the larger."""
+    return f"{math.ceil(100 * size / 2**30) / 100:,g} GiB", f"{limit / 2**30:,g} GiB"
+
+
+def require_room(size: int, name: str) -> None:
+    if size > MAX_FIT_BYTES:
+        found, limit = sizes_apart(size, MAX_FIT_BYTES)
+        raise BnnoodError(
+            f"Fitting holds its inputs in memory, and {name} would take {found}; the limit is "
+            f"{limit}. Fit on a random subset."
+        )
 
 
 def require_whole(name: str, value: Any, least: int, most: int | None = None) -> None:

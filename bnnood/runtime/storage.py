@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import secrets
+import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,18 +31,46 @@ class Saved(NamedTuple):
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` only if the block finishes."""
-    target = Path(path)
+    target = real_path(path)
     if target.is_dir():
-        raise BnnoodError(f"{target} is a folder. Give the name of a file to write.")
+        raise BnnoodError(f"{path} is a folder. Give the name of a file to write.")
+    if target.exists() and not target.is_file():
+        yield target  # Such as /dev/null or a pipe, which must not be replaced.
+        return
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".partial-{secrets.token_hex(4)}{target.suffix}")
+    partial = target.with_name(f".partial-{secrets.token_hex(4)}{Path(path).suffix}")
     try:
         yield partial
         with partial.open("r+b") as file:
             os.fsync(file.fileno())
+        if target.exists():
+            _inherit(target, partial)
         partial.replace(target)
+    except OSError as error:
+        if error.errno is None or error.filename not in (None, str(partial)):
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def real_path(path: PathLike) -> Path:
+    """Where a symbolic link leads, so that writing keeps the link."""
+    target = Path(os.path.realpath(path))
+    if any(part.is_symlink() for part in (target, *target.parents)):
+        raise BnnoodError(f"{path} is a symbolic link that leads back to itself. Remove it.")
+    return target
+
+
+def _inherit(old: Path, new: Path) -> None:
+    """The new file gets the owner, permissions and attributes that the user gave the old one."""
+    status = old.stat()
+    for owner in (status.st_uid, -1):  # Only the superuser may give a file away.
+        with suppress(OSError, AttributeError):
+            os.chown(new, owner, status.st_gid)
+    with suppress(OSError):  # Some file systems have no permissions.
+        shutil.copystat(old, new)
+        os.utime(new)
 
 
 def write_text(path: PathLike, text: str) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from numbers import Real
-from typing import NamedTuple
+from typing import NamedTuple, Never
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,8 @@ from bnnood.runtime.errors import BnnoodError, warn
 
 PROCEDURES = {"fdr": ("bh", "by", "storey"), "fwer": ("holm",), "alpha": ("each",)}
 """The procedures that control each kind of error rate. The first is the default."""
+DEFAULT_FDR = 0.05
+"""For a table of scores, when no level is named."""
 
 # Conformal p-values are fractions that can equal a threshold exactly; rounding must not decide.
 _ROUNDING = 1 + 1e-12
@@ -26,7 +28,7 @@ class Rule(NamedTuple):
 
 def flag(
     p_values: ArrayLike,
-    *,
+    *unnamed: Never,
     fdr: float | None = None,
     fwer: float | None = None,
     alpha: float | None = None,
@@ -49,6 +51,9 @@ def flag(
     >>> flag([0.001, 0.02, 0.04, 0.9], fdr=0.05)
     array([ True,  True, False, False])
     """
+    if unnamed:
+        level: object = unnamed[0]
+        raise BnnoodError(f"Say which rate {level} is: alpha={level}, fdr={level} or fwer={level}.")
     rule = make_rule(fdr, fwer, alpha, procedure)
     p = as_numbers(p_values, "p_values").astype(np.float64)
     if p.ndim > 1:

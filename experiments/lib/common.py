@@ -4,8 +4,6 @@ import argparse
 import json
 import os
 import platform
-import resource
-import sys
 import time
 from collections.abc import Callable
 from importlib.metadata import version
@@ -20,6 +18,7 @@ from bnnood.ood.methods import METHODS
 from bnnood.runtime.program import configure_program
 from bnnood.runtime.storage import write_text
 from experiments.lib.named_data import Dataset, load_named
+from experiments.lib.peak_memory import peak_bytes
 from experiments.lib.tables import Row
 
 _STARTED = time.monotonic()
@@ -94,10 +93,9 @@ def write_results(
     **more: Any,
 ) -> None:
     """Write and print `table.md`, and write `results.json`."""
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     cost = {
         "seconds": round(time.monotonic() - _STARTED),
-        "peak_memory_gb": round(rss_bytes(peak) / 1e9, 2),
+        "peak_memory_gb": round(peak_bytes() / 1e9, 2),
         "hardware": f"{jax.devices()[0].device_kind}, {os.cpu_count()} {platform.machine()} cores",
     }
     versions = {name: version(name) for name in ("jax", "flax", "optax", "numpy")}
@@ -115,10 +113,6 @@ def write_results(
     write_text(out / "table.md", text)
     print(text)
     print("{seconds} s and {peak_memory_gb} GB on {hardware}.".format(**cost), f"Saved in {out}.")
-
-
-def rss_bytes(max_rss: int) -> int:
-    return max_rss if sys.platform == "darwin" else 1024 * max_rss
 
 
 def _as_json(value: Any) -> Any:

@@ -10,7 +10,7 @@ from unittest.mock import patch
 import numpy as np
 
 from bnnood import Detector
-from bnnood.data.inputs import open_inputs
+from bnnood.data.opening import open_inputs
 from bnnood.features.pretrained import PretrainedSource
 from bnnood.features.source import Encoded
 from bnnood.features.sources import SOURCES

@@ -78,6 +78,8 @@ def _from_tfds(name: str, split: str, path: Path) -> dict[str, np.ndarray]:
         "tensorflow-datasets download it"
     )
     import tensorflow_datasets as tfds
+    from tensorflow_datasets.core.download.download_manager import NonMatchingChecksumError
+    from tensorflow_datasets.core.download.extractor import ExtractError
 
     builder = tfds.builder(
         TFDS_NAMES[name], data_dir=path.parent / "tfds", file_format="array_record"
@@ -91,7 +93,12 @@ def _from_tfds(name: str, split: str, path: Path) -> dict[str, np.ndarray]:
                 builder.download_and_prepare(
                     download_config=tfds.download.DownloadConfig(try_download_gcs=False)
                 )
-        except (OSError, tfds.download.DownloadError) as error:
+        except (
+            OSError,
+            tfds.download.DownloadError,
+            NonMatchingChecksumError,
+            ExtractError,
+        ) as error:
             raise BnnoodError(f"{how}, which failed just now: {error}") from error
     source = builder.as_data_source(split=split)
     images, labels = [], []

@@ -11,8 +11,8 @@ from synthetic import blobs, stripes, write_images
 from bnnood import BnnoodError, BnnoodWarning
 from bnnood.data import conversion, survey
 from bnnood.data.groups import groups_of
-from bnnood.data.inputs import open_inputs
 from bnnood.data.labels import labels_of
+from bnnood.data.opening import open_inputs
 
 IMAGES, _ = stripes(6, seed=5)
 PICTURE = Image.fromarray(IMAGES[0])

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from synthetic import blobs
 
 from bnnood import BnnoodError, BnnoodWarning
-from bnnood.data.inputs import open_inputs
 from bnnood.data.labels import labels_of
+from bnnood.data.opening import open_inputs
 
 
 @pytest.fixture(scope="module")

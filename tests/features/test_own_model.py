@@ -7,7 +7,8 @@ from synthetic import blobs
 
 import bnnood
 from bnnood import BnnoodError, BnnoodWarning
-from bnnood.features.flax_adapter import adapt
+from bnnood.features.adapters import adapt
+from bnnood.features.adapters.layer_choice import choose_layers
 from bnnood.nn.sampler import sample
 
 KEYS = jax.random.split(jax.random.key(0), 3000)
@@ -50,6 +51,11 @@ def nnx_case():
     return NnxNet(nnx.Rngs(0)), evaluated(IMAGES)
 
 
+def as_model(module):
+    adapter = adapt(module)
+    return adapter.model(choose_layers(adapter.trace(IMAGES, ()), {}, None))
+
+
 def noisy(key, x):
     return bnnood.Output(x + 0.1 * jax.random.normal(key, x.shape), x[:3])
 
@@ -57,15 +63,15 @@ def noisy(key, x):
 @pytest.mark.parametrize("case", [linen_case, bound_case, nnx_case])
 def test_modules_run_in_evaluation_mode_with_dropout_on(case):
     module, evaluation_logits = case()
-    draws = jax.jit(sample)(adapt(module), KEYS, IMAGES)
-    assert (draws.embedding.shape, draws.features.shape) == ((2, 3000, 5), (2, 3000, 6))
+    draws = jax.jit(sample)(as_model(module), KEYS, IMAGES)
+    assert (draws.embedding.shape, draws.features.shape) == ((2, 3000, 5), (2, 3000, 12))
     assert np.mean(draws.embedding == 0) == pytest.approx(0.25, abs=0.02)
     np.testing.assert_allclose(draws.logits.mean(axis=1), evaluation_logits, atol=0.06)
 
 
 def test_an_nnx_module_is_left_as_it_was():
     module, twin = NnxNet(nnx.Rngs(0)), NnxNet(nnx.Rngs(0))
-    jax.jit(sample)(adapt(module), KEYS[:2], IMAGES)
+    jax.jit(sample)(as_model(module), KEYS[:2], IMAGES)
     assert type(module.head) is nnx.Linear
     np.testing.assert_array_equal(module(IMAGES), twin(IMAGES))
 
@@ -83,6 +89,16 @@ def test_an_own_model_is_guarded_saved_and_recognised(tmp_path):
         bnnood.load(tmp_path / "guard")
     with pytest.raises(BnnoodError, match="same weights"):
         bnnood.load(tmp_path / "guard", model=lambda key, x: noisy(key, 1.1 * x))
+
+
+def test_a_model_that_gives_nan_later_is_named():
+    def logged(key, x):
+        return noisy(key, jax.numpy.log(x + 20))
+
+    detector = bnnood.fit(DATA, model=logged, calibration=HELD_OUT)
+    with pytest.warns(BnnoodWarning, match="NaN or infinity for 1 of the inputs, first for row 2"):
+        result = detector.score(np.vstack([DATA[:2], np.full(8, -30)]))
+    assert result.p_value[2] == 1 / 101
 
 
 def test_identical_draws_are_explained():
@@ -107,6 +123,11 @@ def test_an_own_model_refuses_another_pixel_scale():
         ({"model": lambda key, x: np.asarray(x)}, "must work under jax.jit"),
         ({"model": lambda key, x: (x, x)}, "bnnood.Output"),
         ({"model": "resnet"}, "Pass an nnx module"),
+        ({"model": {"weights": 1}}, "model is a dict"),
+        ({"model": lambda key, x: None}, "returned a NoneType"),
+        ({"model": lambda key, x: x / 0}, "NaN or infinity in its embedding"),
+        ({"layers": ["head"]}, "Give a dictionary"),
+        ({"model": None, "image_size": 8}, "describes your own model"),
         ({"labels": np.arange(200) % 5}, "3 logits"),
     ],
 )

@@ -107,12 +107,12 @@ def test_pixel_types_give_the_same_scores(image_detector):
 @pytest.mark.parametrize(
     ("images", "message"),
     [
-        (IMAGES.transpose(0, 3, 1, 2), "channels-first"),
+        (IMAGES[..., :2], "1, 3 or 4 channels"),
         (IMAGES[:, :10], r"\(12, 12, 3\), but got .*10, 12, 3"),
         (IMAGES.reshape(300, -1), "fitted on images"),
         (IMAGES.astype(float), "floats from 0 to 1"),
         (IMAGES[:0], "no inputs"),
-        ([IMAGES[0], IMAGES[1, :5]], "differ in shape"),
+        ([IMAGES[0] / 255, IMAGES[1, :5] / 255], "differ in shape"),
     ],
 )
 def test_wrong_images_are_explained(image_detector, images, message):

@@ -56,7 +56,7 @@ def test_arrays_get_thumbnails_and_embeddings_a_table(image_detector, embedding_
 
 
 @pytest.mark.parametrize(
-    ("noise", "verdict"), [(1, "No sign"), (1.25, "more unusual"), (0.7, "more familiar")]
+    ("noise", "verdict"), [(1, "No sign"), (1.25, "has shifted (p"), (0.7, "drifted")]
 )
 def test_a_shift_of_the_whole_batch_is_reported(embedding_detector, noise, verdict):
     rows, labels = blobs(300, seed=4)

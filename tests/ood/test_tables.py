@@ -7,38 +7,20 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from synthetic import orders
 
 import bnnood
 from bnnood import BnnoodError, BnnoodWarning
 from bnnood.features.columns import encode_rows, fit_columns
 from bnnood.stats.metrics import auroc
 
-
-def orders(count, seed):
-    rng = np.random.default_rng(seed)
-    weight = rng.normal(5, 1, count)
-    return pd.DataFrame(
-        {
-            "weight": weight,
-            "postage": 2 * weight + rng.normal(0, 0.1, count),
-            "price": rng.lognormal(4, 1.5, count),
-            "gift": rng.random(count) < 0.3,
-            "region": rng.choice(["north", "south", "east"], count),
-            "age": np.where(rng.random(count) < 0.1, np.nan, rng.normal(40, 9, count)),
-            "version": 3,
-        }
-    )
-
-
 FITTED = orders(400, seed=0)
 USUAL = pd.DataFrame([[5.0, 10.0, 50.0, False, "north", 40.0, 3]], columns=FITTED.columns)
 
 
-@pytest.fixture(scope="module")
-def detector(tmp_path_factory):
-    path = tmp_path_factory.mktemp("orders") / "guard"
-    bnnood.fit(FITTED).save(path)
-    return bnnood.load(path)
+@pytest.fixture
+def detector(orders_detector):
+    return orders_detector
 
 
 def test_fit_says_how_it_treats_each_column(caplog):

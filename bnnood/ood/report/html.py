@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bnnood.data.thumbnails import picture_of
-from bnnood.ood.report.summary import most_unusual, reason, summarise, verdict
+from bnnood.ood.report.summary import Summary, most_unusual, summarise, verdict
 from bnnood.ood.result import Result
 from bnnood.report.figures import distributions
 from bnnood.report.heat import overlay
@@ -29,14 +29,20 @@ def write_report(
     procedure: str | None = None,
 ) -> None:
     """Write a self-contained HTML report of `result`, flagged as by `bnnood.flag`."""
-    summary = summarise(result, make_rule(fdr, fwer, alpha, procedure))
+    write_summary(result, summarise(result, make_rule(fdr, fwer, alpha, procedure)), path)
+
+
+def write_summary(result: Result, summary: Summary, path: PathLike) -> None:
+    reasons = result.reasons_beside(summary.flags)
     figure = distributions(result.score, result.p_value, result.calibration_scores)
     rows = most_unusual(result)[:SHOWN].tolist()
     entries = []
     with progress_bar("Drawing", len(rows)) as bar:
         for rank, row in enumerate(rows):
             is_explained = summary.flags[row] or result.suspect[row] or rank < _ALWAYS_EXPLAINED
-            entries.append(_entry(result, summary.flags, row, is_explained))
+            entries.append(
+                _entry(result, summary.flags, row, is_explained) | {"reason": reasons[row]}
+            )
             bar.update()
     write_page(
         path,
@@ -53,7 +59,8 @@ def write_report(
 
 def _entry(result: Result, flags: np.ndarray, row: int, is_explained: bool) -> dict[str, Any]:
     evidence = result.evidence
-    picture = picture_of(evidence.inputs, row, _THUMBNAIL_SIDE)
+    place = evidence.locate(row)
+    picture = None if place is None else picture_of(*place, _THUMBNAIL_SIDE)
     heat_map = None
     if picture and is_explained and evidence.has_heat_maps:
         heat_map = picture_url(overlay(picture, evidence.patch_grid(row)))
@@ -68,7 +75,6 @@ def _entry(result: Result, flags: np.ndarray, row: int, is_explained: bool) -> d
         "p_value": result.p_value[row],
         "prediction": result.prediction[row],
         "verdict": verdict(result, flags, row),
-        "reason": reason(result, flags, row),
         "is_explained": bool(is_explained),
         "thumbnail": picture and picture_url(picture),
         "heat_map": heat_map,

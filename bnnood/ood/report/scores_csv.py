@@ -1,35 +1,32 @@
 """One row an input: `id, score, p_value, is_ood, prediction, suspect, reason`."""
 
 import csv
+from typing import Any
 
 import numpy as np
 
 from bnnood.data.table import inert
-from bnnood.ood.report.summary import reason
 from bnnood.ood.result import Result
 from bnnood.runtime.storage import PathLike, atomic_path
 
-COLUMNS = ("id", "score", "p_value", "is_ood", "prediction", "suspect", "reason")
-
 
 def write_scores(path: PathLike, result: Result, flags: np.ndarray) -> None:
+    table = result.table(flags)
     with (
         atomic_path(path) as partial,
         partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
     ):
         writer = csv.writer(file)
-        writer.writerow(COLUMNS)
-        for row, name in enumerate(result.id):
-            cells = [
-                inert(name),
-                float(result.score[row]),
-                float(result.p_value[row]),
-                _truth(flags[row]),
-                inert(result.prediction[row]),
-                _truth(result.suspect[row]),
-                inert(reason(result, flags, row)),
-            ]
-            writer.writerow(cells)
+        writer.writerow(table)
+        for row in zip(*table.values(), strict=True):
+            writer.writerow(
+                _truth(value) if column in ("is_ood", "suspect") else _cell(value)
+                for column, value in zip(table, row, strict=True)
+            )
+
+
+def _cell(value: Any) -> Any:
+    return float(value) if isinstance(value, np.float64) else inert(value)
 
 
 def _truth(value: bool) -> str:

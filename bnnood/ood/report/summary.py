@@ -1,16 +1,23 @@
 """What was flagged and what that promises, in plain words, for the terminal and the report."""
 
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bnnood.ood.result import Result
+from bnnood.ood.shift import FEWEST_INPUTS
 from bnnood.runtime.errors import BnnoodWarning
 from bnnood.stats.flags import Rule, calibration_needed, fewest_flags
+from bnnood.stats.permutation import PERMUTATIONS
 
 SHIFT_LEVEL = 0.01
-_FEWEST_FOR_SHIFT = 10
+"""Strict, since a nightly job meets it every night."""
+_CAUSES = {
+    "unfamiliar inputs": "It holds unfamiliar inputs",
+    "class mix": "Its mix of classes has changed",
+    "drift": "It has drifted",
+}
 _PROCEDURE_NAMES = {
     "bh": "Benjamini-Hochberg",
     "by": "Benjamini-Yekutieli",
@@ -27,9 +34,10 @@ class Summary(NamedTuple):
     """What the second tier means, or nothing if no input is in it without a flag."""
     cautions: list[str]
     shift: str
+    is_shifted: bool
 
 
-def summarise(result: Result, rule: Rule) -> Summary:
+def summarise(result: Result, rule: Rule, shift_level: float = SHIFT_LEVEL) -> Summary:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", BnnoodWarning)
         flags = result.flag(**{rule.rate: rule.level}, procedure=rule.procedure)
@@ -50,7 +58,26 @@ def summarise(result: Result, rule: Rule) -> Summary:
     if suspects:
         headline += f"; {suspects:,} {'more ' if flags.any() else ''}suspect"
     meaning = _suspect_promise(result) if suspects else ""
-    return Summary(flags, headline, _promise(rule, len(flags)), meaning, cautions, _shift(result))
+    promise = _promise(rule, len(flags))
+    is_shifted = result.shift.p_value <= shift_level
+    shift = _shift(result, shift_level)
+    return Summary(flags, headline, promise, meaning, cautions, shift, is_shifted)
+
+
+def as_json(result: Result, rule: Rule, summary: Summary, shift_level: float) -> dict[str, Any]:
+    """docs/files.md describes it. Later releases may add keys, and never remove one."""
+    return {
+        "inputs": len(result.score),
+        "flagged": int(summary.flags.sum()),
+        "suspect": int(result.suspect.sum()),
+        "rate": rule.rate,
+        "level": rule.level,
+        "procedure": rule.procedure,
+        "suspect_rate": result.suspect_rate,
+        "calibration_size": len(result.calibration_scores),
+        "shift": result.shift._asdict() | {"level": shift_level, "shifted": summary.is_shifted},
+        "cautions": summary.cautions,
+    }
 
 
 def most_unusual(result: Result) -> np.ndarray:
@@ -62,11 +89,6 @@ def verdict(result: Result, flags: np.ndarray, row: int) -> str:
     if flags[row]:
         return "flagged"
     return "suspect" if result.suspect[row] else "not flagged"
-
-
-def reason(result: Result, flags: np.ndarray, row: int) -> str:
-    """A flag always has its reason, however loose the level."""
-    return result.reason[row] or (result.evidence.reason(row) if flags[row] else "")
 
 
 def _suspect_promise(result: Result) -> str:
@@ -116,21 +138,12 @@ def _promise(rule: Rule, count: int) -> str:
     )
 
 
-def _shift(result: Result) -> str:
-    if len(result.score) < _FEWEST_FOR_SHIFT:
-        return f"Too few inputs to test the batch as a whole, which takes {_FEWEST_FOR_SHIFT}."
-    from scipy.stats import ks_2samp  # Slow to import, and not needed for a single input.
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # It falls back to the asymptotic form.
-        test = ks_2samp(result.score, result.calibration_scores)
-    p_value = "p < 0.0001" if test.pvalue < 1e-4 else f"p = {test.pvalue:.2g}"
-    evidence = f"(Kolmogorov-Smirnov test of the scores at the {SHIFT_LEVEL:.0%} level, {p_value})"
-    if test.pvalue > SHIFT_LEVEL:
+def _shift(result: Result, level: float) -> str:
+    if len(result.score) < FEWEST_INPUTS:
+        return f"Too few inputs to test the batch as a whole, which takes {FEWEST_INPUTS}."
+    shift = result.shift
+    relation = "at most" if shift.p_value <= 1 / (PERMUTATIONS + 1) else "="
+    evidence = f"(p {relation} {shift.p_value:.2g}, against a level of {100 * level:g}%)"
+    if shift.p_value > level or shift.cause is None:
         return f"No sign that the batch as a whole has shifted {evidence}."
-    if test.statistic_sign < 0:
-        return f"The batch as a whole has shifted: it is more unusual than expected {evidence}."
-    return (
-        f"The batch as a whole has shifted: it is more familiar than expected {evidence}. "
-        "It may hold inputs that the detector was fitted on."
-    )
+    return f"The batch as a whole has shifted {evidence}. {_CAUSES[shift.cause]}: {shift.detail}."

@@ -35,7 +35,7 @@ def fit(vectors: np.ndarray, classes: np.ndarray, whole: Claims | None) -> Claim
     weights = 1 / (len(counts) * counts[member_of])
     ridge = Ridge(alpha=1.0).fit(place(space, vectors), targets, weights)
     slopes = ridge.coef_.reshape(len(counts), -1).T
-    return Claims(space, slopes.astype(np.float32), np.float32(ridge.intercept_))
+    return Claims(space, slopes.astype(np.float32), np.asarray(ridge.intercept_, np.float32))
 
 
 @jax.jit

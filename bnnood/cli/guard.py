@@ -1,0 +1,249 @@
+"""The commands that fit a detector and use it."""
+
+import json
+import re
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import bnnood
+from bnnood.cli.messages import printable
+from bnnood.cli.preparation import prepare
+from bnnood.runtime.errors import BnnoodError
+
+_DATA_FORMS = "a folder of images, one image, an .npz, an .npy, a CSV or a Parquet file."
+DetectorFile = Annotated[Path, Argument(metavar="FILE", help="A detector saved by `bnnood fit`.")]
+EncoderFolder = Annotated[
+    Path | None, Option("--encoder", help="The pretrained encoder's folder, if it has moved.")
+]
+SkipUnreadable = Annotated[
+    bool, Option("--skip-unreadable", help="Name broken image files and go on, not stop.")
+]
+ModelFile = Annotated[
+    Path | None, Option("--model", help="The ONNX file that was fitted on, if it has moved.")
+]
+JsonFile = Annotated[Path | None, Option("--json", help="A summary to write, for programs.")]
+_LISTED = 10
+ALARM_STATUS = 3
+
+
+class Alarm(StrEnum):
+    flag = "flag"
+    shift = "shift"
+
+
+def fit(
+    data: Annotated[Path, Argument(metavar="DATA", help=f"Ordinary inputs: {_DATA_FORMS}")],
+    out: Annotated[Path, Option(help="The detector file to write.")],
+    encoder: Annotated[
+        str | None,
+        Option(
+            help="cnn, lenet, resnet18, dinov2 or a DINOv2 folder; for rows, linear or mlp. "
+            "By default, dinov2 for images over 64 px and cnn for smaller ones."
+        ),
+    ] = None,
+    method: Annotated[
+        str,
+        Option(
+            help="default, arht-paper, or a baseline: entropy, max-probability, "
+            "mutual-information, energy, mahalanobis, relative-mahalanobis, knn, vim, ensemble, "
+            "mc-dropout, kendall-gal, evidential, prior-network or postnet."
+        ),
+    ] = "default",
+    calibration: Annotated[
+        Path | None, Option(help="Held-out ordinary inputs. By default, DATA serves for both.")
+    ] = None,
+    groups: Annotated[
+        str | None,
+        Option(help="Keep related inputs together: `folder`, or a CSV with columns id and group."),
+    ] = None,
+    no_labels: Annotated[
+        bool, Option("--no-labels", help="Ignore class subfolders and label columns.")
+    ] = False,
+    epochs: Annotated[int | None, Option(help="By default, chosen from the data's size.")] = None,
+    seed: Annotated[int, Option(help="Fixes the splits, the training and the draws.")] = 0,
+    checkpoint: Annotated[
+        Path | None, Option(help="Save each epoch here, and resume from it after a kill.")
+    ] = None,
+    skip_unreadable: SkipUnreadable = False,
+    per_class: Annotated[
+        bool, Option("--per-class", help="Hold the error rate within each class, rare ones too.")
+    ] = False,
+    model: Annotated[
+        Path | None, Option(help="Your own model, as an ONNX file. It needs --calibration.")
+    ] = None,
+    image_size: Annotated[
+        str | None, Option(help="For --model: SIDE or HEIGHT,WIDTH, unless the file says.")
+    ] = None,
+    mean: Annotated[
+        str | None, Option(help="For --model: R,G,B, to subtract from pixels of 0 to 1.")
+    ] = None,
+    std: Annotated[str | None, Option(help="For --model: R,G,B, to divide by after that.")] = None,
+    embedding_layer: Annotated[
+        str | None, Option(help="For --model: by default, the input of its head.")
+    ] = None,
+    logits_layer: Annotated[str | None, Option(help="For --model: by default, its head.")] = None,
+    feature_layers: Annotated[
+        str | None, Option(help="For --model: NAME,... By default, its first six convolutions.")
+    ] = None,
+    no_head: Annotated[
+        bool, Option("--no-head", help="For --model: it returns an embedding, not logits.")
+    ] = False,
+) -> None:
+    """Learn what is ordinary, and save a detector."""
+    prepare([out, checkpoint], [data, calibration, model, Path(groups) if groups else None])
+    features = feature_layers and [name.strip() for name in feature_layers.split(",")]
+    named = {"embedding": embedding_layer, "logits": logits_layer, "features": features}
+    layers: dict[str, Any] = {"logits": None} if no_head else {}
+    layers |= {part: name for part, name in named.items() if name is not None}
+    detector = bnnood.fit(
+        data,
+        False if no_labels else None,
+        encoder=encoder,
+        method=method,
+        calibration=calibration,
+        groups=groups,
+        epochs=epochs,
+        seed=seed,
+        checkpoint=checkpoint,
+        skip_unreadable=skip_unreadable,
+        per_class=per_class,
+        model=model,
+        layers=layers or None,
+        image_size=_numbers("--image-size", image_size, int),
+        mean=_numbers("--mean", mean, float),
+        std=_numbers("--std", std, float),
+    )
+    _save(detector, out)
+
+
+def score(
+    file: DetectorFile,
+    data: Annotated[Path, Argument(metavar="DATA", help=f"New inputs: {_DATA_FORMS}")],
+    fdr: Annotated[
+        float | None, Option(help="The share of flags that may be false. The default: 0.05.")
+    ] = None,
+    fwer: Annotated[float | None, Option(help="Or: the chance of any false flag.")] = None,
+    alpha: Annotated[float | None, Option(help="Or: the chance for each ordinary input.")] = None,
+    procedure: Annotated[str | None, Option(help="For --fdr: bh, by or storey.")] = None,
+    out: Annotated[Path, Option(help="The table to write.")] = Path("scores.csv"),
+    report: Annotated[Path | None, Option(help="An HTML report to write.")] = None,
+    encoder: EncoderFolder = None,
+    skip_unreadable: SkipUnreadable = False,
+    model: ModelFile = None,
+    json_file: JsonFile = None,
+    fail_on: Annotated[
+        list[Alarm] | None,
+        Option(help="Exit with status 3 if an input is flagged, or if the batch has shifted."),
+    ] = None,
+    shift_level: Annotated[
+        float,
+        Option(min=0.001, max=0.05, help="An ordinary batch's chance of counting as shifted."),
+    ] = 0.01,
+) -> None:
+    """Score new inputs, and flag the unfamiliar ones."""
+    from bnnood.stats.flags import DEFAULT_FDR, make_rule
+
+    is_named = (fdr, fwer, alpha) != (None, None, None)
+    rule = make_rule(fdr if is_named else DEFAULT_FDR, fwer, alpha, procedure)
+    written = [out, report, json_file]
+    prepare(written, [file, data, model])
+    from bnnood.ood.report.scores_csv import write_scores
+    from bnnood.ood.report.summary import as_json, summarise
+
+    detector = bnnood.load(file, model=model, encoder=encoder)
+    result = detector.score(data, skip_unreadable=skip_unreadable)
+    summary = summarise(result, rule, shift_level)
+    write_scores(out, result, summary.flags)
+    _print_summary(result, summary)
+    if json_file is not None:
+        _write_json(json_file, as_json(result, rule, summary, shift_level))
+    if report is not None:
+        from bnnood.ood.report.html import write_summary
+
+        write_summary(result, summary, report)
+    print(f"Wrote {' and '.join(str(path) for path in written if path)}.")
+    raised = {Alarm.flag: summary.flags.any(), Alarm.shift: summary.is_shifted}
+    if any(raised[alarm] for alarm in fail_on or ()):
+        raise typer.Exit(ALARM_STATUS)
+
+
+def evaluate(
+    file: DetectorFile,
+    ordinary: Annotated[
+        Path, Argument(metavar="ORDINARY", help=f"New inputs that should pass: {_DATA_FORMS}")
+    ],
+    outliers: Annotated[Path, Argument(metavar="OUTLIERS", help="Inputs that should be flagged.")],
+    alpha: Annotated[float, Option(help="Each ordinary input's chance of a flag.")] = 0.05,
+    json_file: JsonFile = None,
+    encoder: EncoderFolder = None,
+    model: ModelFile = None,
+    skip_unreadable: SkipUnreadable = False,
+) -> None:
+    """Measure a detector on your own ordinary inputs and known outliers."""
+    prepare([json_file], [file, ordinary, outliers, model])
+    detector = bnnood.load(file, model=model, encoder=encoder)
+    found = bnnood.evaluate(
+        detector, ordinary, outliers, alpha=alpha, skip_unreadable=skip_unreadable
+    )
+    print(found)
+    if json_file is not None:
+        _write_json(json_file, found.to_dict())
+
+
+def recalibrate(
+    file: DetectorFile,
+    data: Annotated[Path, Argument(metavar="DATA", help=f"New ordinary inputs: {_DATA_FORMS}")],
+    out: Annotated[Path, Option(help="The detector file to write. It may be FILE itself.")],
+    encoder: EncoderFolder = None,
+    skip_unreadable: SkipUnreadable = False,
+    model: ModelFile = None,
+) -> None:
+    """Replace the calibration data, without retraining."""
+    prepare([out], [data, model])
+    detector = bnnood.load(file, model=model, encoder=encoder)
+    _save(detector.recalibrate(data, skip_unreadable=skip_unreadable), out)
+
+
+def _print_summary(result: "bnnood.Result", summary: Any) -> None:
+    from bnnood.ood.report.summary import most_unusual, verdict
+
+    print(f"{summary.headline}.\n{summary.promise}")
+    if summary.suspects:
+        print(summary.suspects)
+    reasons = result.reasons_beside(summary.flags)
+    for row in most_unusual(result)[:_LISTED]:
+        figures = f"p = {result.p_value[row]:<8.2g} score {result.score[row]:<9.4g}"
+        print(f"  {verdict(result, summary.flags, row):12} {figures} {printable(result.id[row])}")
+        if summary.flags[row] or result.suspect[row]:
+            print(f"  {'':12} {printable(reasons[row])}")
+    print(printable(summary.shift))
+    for caution in summary.cautions:
+        print(f"Warning: {caution}", file=sys.stderr)
+
+
+def _numbers(option: str, text: str | None, kind: type) -> Any:
+    if text is None:
+        return None
+    try:
+        return [kind(part) for part in re.split(r"[x, ]+", text.lower().strip("[]() "))]
+    except ValueError as error:
+        raise BnnoodError(f"{option} is {text!r}. Give numbers with commas between.") from error
+
+
+def _write_json(path: Path, content: dict[str, Any]) -> None:
+    from bnnood.runtime.storage import write_text
+
+    write_text(path, json.dumps(content, indent=2) + "\n")
+
+
+def _save(detector: "bnnood.Detector", out: Path) -> None:
+    detector.save(out)
+    size = len(detector.calibration_scores)
+    print(
+        f"Saved {out}. With {size:,} calibration inputs, the least p-value is {1 / (size + 1):.2g}."
+    )

@@ -1,0 +1,163 @@
+"""From each form in which users bring their data to `Inputs`."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from bnnood.data import image_files, streams
+from bnnood.data.frames import as_frame, read_frame, read_parquet
+from bnnood.data.image_files import Picture
+from bnnood.data.inputs import Inputs
+from bnnood.data.npz import map_npy, read_npz
+from bnnood.data.records import INPUT, Record, as_record, is_record
+from bnnood.data.table_file import read_table_file
+from bnnood.runtime.checks import as_numbers
+from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.progress import progress_bar
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+
+
+def open_inputs(data: Any, name: str = "the data", skip_unreadable: bool = False) -> Inputs:
+    """docs/files.md lists what `data` may be. An iterable is read to its end, and held."""
+    if isinstance(data, Inputs):
+        return data
+    if isinstance(data, str | os.PathLike):
+        return _from_path(Path(data).expanduser(), skip_unreadable)
+    if image_files.is_picture(data):
+        return _from_pictures([data], name, skip_unreadable)
+    if image_files.are_pictures(data):
+        return _from_pictures(list(data), name, skip_unreadable)
+    if (frame := as_frame(data)) is not None:
+        return _from_array(name=name, **read_frame(frame, name))
+    if is_record(data):
+        return _from_record(as_record(data, name), name, skip_unreadable)
+    if is_stream_of_inputs(data):
+        return _from_record(streams.whole(data, name), name, skip_unreadable)
+    return _from_array(as_numbers(data, name), name)
+
+
+def is_stream_of_inputs(data: Any) -> bool:
+    return not isinstance(data, Inputs) and streams.is_stream(data)
+
+
+def open_pieces(stream: Any, name: str, skip_unreadable: bool) -> Iterator[Inputs]:
+    """An iterable's inputs, a bounded number at a time. Row numbers run on across the pieces."""
+    start = 0
+    for record in streams.pieces(stream, name):
+        piece_name = f"{name} from input {start:,} on" if start else name
+        piece = _from_record(record, piece_name, skip_unreadable)
+        if isinstance(piece.ids, range):
+            piece = replace(piece, ids=range(start, start + len(piece)))
+        start += len(piece)
+        yield piece
+
+
+def _from_path(path: Path, skip_unreadable: bool) -> Inputs:
+    if not path.exists():
+        raise BnnoodError(f"There is no file or folder at {path}.")
+    suffix = path.suffix.lower()
+    if suffix in PARQUET_SUFFIXES:  # Spark writes a folder of parts under such a name.
+        return _from_array(name=str(path), from_file=True, **read_parquet(path))
+    if path.is_dir():
+        return _from_folder(path, path, image_files.find_images(path), skip_unreadable)
+    if suffix in image_files.SUFFIXES:
+        return _from_folder(path, path.parent, [path.name], skip_unreadable)
+    if suffix == ".npy":
+        mapped = map_npy(path)
+        as_numbers(mapped, str(path))
+        return _from_array(mapped, str(path), from_file=True)
+    if suffix == ".npz":
+        record = as_record(read_npz(path), str(path))
+        return replace(_from_record(record, str(path), False), from_file=True)
+    if suffix in TABLE_SUFFIXES:
+        return _from_array(name=str(path), from_file=True, **read_table_file(path))
+    raise BnnoodError(
+        f"Cannot read {path}. Give a folder of images, one image, an .npz, an .npy, a .parquet or "
+        "a .csv (a spreadsheet can save one)."
+    )
+
+
+def _from_array(array: np.ndarray, name: str, **fields: Any) -> Inputs:
+    if array.ndim == 0 or array.size == 0:
+        raise BnnoodError(f"There are no inputs in {name}: its shape is {array.shape}.")
+    return Inputs(name, fields.pop("ids", range(len(array))), array, **fields)
+
+
+def _from_record(record: Record, name: str, skip_unreadable: bool) -> Inputs:
+    about = {f"{part}s": record[part] for part in ("label", "group", "id") if part in record}
+    if "ids" in about:
+        if np.shape(about["ids"]) != (len(record[INPUT]),):
+            raise BnnoodError(f"`id` in {name} must have one entry for each input.")
+        about["ids"] = np.asarray(about["ids"]).astype(str)
+    if image_files.are_pictures(record[INPUT]):
+        return _from_pictures(list(record[INPUT]), name, skip_unreadable, **about)
+    inputs = replace(open_inputs(record[INPUT], name), **about)
+    parts = {f"{part}s": record[part] for part in ("logit", "feature") if part in record}
+    if not parts or inputs.array is None or inputs.array.ndim > 2:
+        return inputs
+    rows = np.atleast_2d(inputs.array)
+    outputs: dict[str, Any] = {
+        part: _beside(inputs.array, values, f"the {part} of {name}")
+        for part, values in parts.items()
+    }
+    ids = inputs.ids if inputs.array.ndim == 2 else range(1)
+    return replace(inputs, array=rows, ids=ids, **outputs)
+
+
+def _beside(embeddings: np.ndarray, values: Any, name: str) -> np.ndarray:
+    """A row for each embedding."""
+    array = as_numbers(values, name)
+    if embeddings.ndim == 1:
+        return array.reshape(1, -1)
+    if array.ndim not in (1, 2) or len(array) != len(embeddings) or not array.size:
+        raise BnnoodError(
+            f"There are {len(embeddings):,} embeddings, but {name} have the shape {array.shape}. "
+            "Give one row for each embedding."
+        )
+    return array.reshape(len(array), -1)
+
+
+def _from_folder(path: Path, folder: Path, ids: list[str], skip_unreadable: bool) -> Inputs:
+    kept = _readable([folder / name for name in ids], str(path), skip_unreadable)
+    return Inputs(str(path), [ids[row] for row in kept], folder=folder, from_file=True)
+
+
+def _from_pictures(given: list[Any], name: str, skip_unreadable: bool, **about: Any) -> Inputs:
+    """A path is its own id, and an image in memory has its row number."""
+    pictures = [x if isinstance(x, Image.Image) else Path(x).expanduser() for x in given]
+    if all(isinstance(picture, Path) for picture in pictures):
+        about.setdefault("ids", [os.fspath(item) for item in given])
+    about.setdefault("ids", range(len(given)))
+    kept = _readable(pictures, name, skip_unreadable)
+    if len(kept) < len(given):
+        about = {part: [values[row] for row in kept] for part, values in about.items()}
+    return Inputs(name, pictures=[pictures[row] for row in kept], from_file=True, **about)
+
+
+def _readable(pictures: Sequence[Picture], name: str, skip_unreadable: bool) -> list[int]:
+    kept = []
+    with progress_bar("Checking images", len(pictures), "image") as bar:
+        for row, picture in enumerate(pictures):
+            try:
+                # Headers alone expose most bad files, before any slow work begins.
+                if skip_unreadable:
+                    image_files.read_image(picture, 8)
+                else:
+                    image_files.read_header(picture)
+                kept.append(row)
+            except BnnoodError as error:
+                if not skip_unreadable:
+                    raise
+                reason = str(error).split(". Remove or replace")[0]
+                warn(f"Skipped: {reason}")
+            bar.update()
+    if not kept:
+        raise BnnoodError(f"No image in {name} is readable.")
+    return kept

@@ -1,0 +1,164 @@
+"""Iterables of batches or of examples, such as a `DataLoader`, regrouped into even pieces."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from bnnood.data.frames import is_frame, join_frames
+from bnnood.data.image_files import are_pictures, is_picture
+from bnnood.data.pixels import CHANNEL_COUNTS
+from bnnood.data.records import INPUT, Record, as_record, is_record
+from bnnood.runtime.checks import as_array, as_numbers, require_room
+from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.progress import progress_bar
+
+_PIECE_INPUTS = 1024
+_PIECE_BYTES = 2**26
+
+
+def is_stream(data: Any) -> bool:
+    """A list is one only if its items would not stack into an array."""
+    if isinstance(data, list | tuple):
+        return not are_pictures(data) and _is_uneven(data)
+    if isinstance(data, str | bytes | range | Mapping) or hasattr(data, "__array__"):
+        return False
+    return not is_picture(data) and (isinstance(data, Iterable) or _is_data_set(data))
+
+
+def pieces(stream: Any, name: str) -> Iterator[Record]:
+    waiting: list[Record] = []
+    count = 0
+    size = 0
+    is_empty = True
+    for item in _items(stream):
+        batch = _as_batch(item, _is_data_set(stream), name)
+        if not len(batch[INPUT]):
+            continue
+        is_empty = False
+        waiting.append(batch)
+        count += len(batch[INPUT])
+        size += _size(batch[INPUT])
+        if count >= _PIECE_INPUTS or size >= _PIECE_BYTES:
+            yield _join(waiting, name)
+            waiting, count, size = [], 0, 0
+    if is_empty:
+        raise BnnoodError(f"There are no inputs in {name}. A generator can be read only once.")
+    if waiting:
+        yield _join(waiting, name)
+
+
+def whole(stream: Any, name: str) -> Record:
+    held = []
+    size = 0
+    with progress_bar("Reading", None) as bar:
+        for piece in pieces(stream, name):
+            size += _size(piece[INPUT])
+            require_room(size, f"the start of {name}")
+            held.append(piece)
+            bar.update(len(piece[INPUT]))
+    return _join(held, name)
+
+
+def _is_uneven(items: list | tuple) -> bool:
+    if not items or is_record(items):
+        return False
+    if is_record(items[0]) or is_frame(items[0]) or _is_pair(items[0]) or are_pictures(items[0]):
+        return True
+    shapes = {tuple(item.shape) if hasattr(item, "shape") else () for item in items}
+    return len(shapes) > 1 and min(map(len, shapes)) > 1
+
+
+def _is_pair(item: Any) -> bool:
+    """Inputs and their labels."""
+    if not isinstance(item, list | tuple) or len(item) < 2 or are_pictures(item):
+        return False
+    inputs, labels = item[:2]
+    if is_picture(inputs) or are_pictures(inputs):
+        return True
+    return hasattr(inputs, "shape") and tuple(inputs.shape) != tuple(np.shape(labels))
+
+
+def _is_data_set(data: Any) -> bool:
+    """What has numbered items holds examples, and not batches."""
+    is_numbered = hasattr(data, "__getitem__") and hasattr(data, "__len__")
+    return is_numbered and not isinstance(data, list | tuple)
+
+
+def _items(stream: Any) -> Iterable[Any]:
+    return (stream[row] for row in range(len(stream))) if _is_data_set(stream) else stream
+
+
+def _as_batch(item: Any, is_example: bool, name: str) -> Record:
+    """Arrays are copied, since a loader may fill the same memory again."""
+    record = _as_parts(item, name)
+    inputs = record.pop(INPUT)
+    about = {part: as_array(values).copy() for part, values in record.items()}
+    if is_frame(inputs) or are_pictures(inputs):
+        return about | {INPUT: inputs if is_frame(inputs) else list(inputs)}
+    if is_picture(inputs):
+        return {part: values[None] for part, values in about.items()} | {INPUT: [inputs]}
+    array = as_numbers(inputs, name).copy()
+    if "label" in about:
+        is_example = is_example or about["label"].ndim == 0
+    else:
+        is_example = is_example or array.ndim <= 1 or _is_byte_image(array)
+    parts = about | {INPUT: array}
+    return {part: values[None] for part, values in parts.items()} if is_example else parts
+
+
+def _as_parts(item: Any, name: str) -> Record:
+    if is_record(item):
+        return as_record(item, f"An item of {name}")
+    is_sequence = isinstance(item, list | tuple) and len(item) > 0
+    if not is_sequence or isinstance(item[0], Number) or are_pictures(item):
+        return {INPUT: item}
+    if isinstance(item[0], list | tuple) and isinstance(item[0][0], Number) and not _is_row(item):
+        return {INPUT: item}  # Rows as plain lists.
+    record = as_record(item[0], name) if is_record(item[0]) else {INPUT: item[0]}
+    has_labels = len(item) > 1 and not is_record(item[1]) and as_array(item[1]).ndim <= 1
+    return record | ({"label": item[1]} if has_labels else {})
+
+
+def _is_row(item: list | tuple) -> bool:
+    """One row as a plain list, with its label."""
+    return len(item) == 2 and not isinstance(item[1], list | tuple)
+
+
+def _is_byte_image(array: np.ndarray) -> bool:
+    return array.dtype == np.uint8 and array.ndim == 3 and array.shape[-1] in CHANNEL_COUNTS
+
+
+def _size(inputs: Any) -> int:
+    if isinstance(inputs, list):
+        return sum(3 * math.prod(x.size) for x in inputs if isinstance(x, Image.Image))
+    return 8 * inputs.size if is_frame(inputs) else inputs.nbytes
+
+
+def _join(batches: list[Record], name: str) -> Record:
+    if any(batch.keys() != batches[0].keys() for batch in batches):
+        raise BnnoodError(f"Only some batches of {name} have labels or ids. Make them alike.")
+    about = batches[0].keys() - {INPUT}
+    joined = {part: np.concatenate([batch[part] for batch in batches]) for part in about}
+    return joined | {INPUT: _join_inputs([batch[INPUT] for batch in batches], name)}
+
+
+def _join_inputs(batches: list[Any], name: str) -> Any:
+    if all(map(is_frame, batches)):
+        return join_frames(batches, name)
+    shapes = {batch.shape[1:] for batch in batches if not isinstance(batch, list)}
+    if len(shapes) == 1 and all(isinstance(batch, np.ndarray) for batch in batches):
+        return np.concatenate(batches)
+    if all(isinstance(batch, list) or _is_byte_image(np.asarray(batch)[0]) for batch in batches):
+        return [_as_picture(image) for batch in batches for image in batch]
+    shown = " and ".join(map(str, sorted(shapes)[:2]))
+    raise BnnoodError(f"The inputs in {name} differ in shape: {shown}. Give them one shape.")
+
+
+def _as_picture(image: Any) -> Any:
+    if not isinstance(image, np.ndarray):
+        return image
+    return Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image)

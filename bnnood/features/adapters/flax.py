@@ -1,0 +1,226 @@
+"""A user's linen module, nnx module or JAX function, as a model that the sampler can draw from.
+
+A module runs in evaluation mode with only its dropout layers on, so batch statistics are read and
+never updated.
+"""
+
+import inspect
+import math
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from typing import Any, cast
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax.tree_util import Partial
+
+from bnnood.features.adapters.adapter import (
+    CONVOLUTIONS,
+    HEADS,
+    RETURNED,
+    Adapter,
+    Layer,
+    Layers,
+    Role,
+    Trace,
+    explained_failure,
+    input_of,
+    numbered,
+    returned_parts,
+)
+from bnnood.features.adapters.reading import checked_output, read_layers, require_layers
+from bnnood.features.adapters.tags import run_tagged, tag
+from bnnood.nn.layers import Conv, Dense
+from bnnood.nn.pooling import channel_statistics
+from bnnood.nn.sampler import Model, Output
+from bnnood.runtime.binding import Bound, bind
+from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.randomness import key_of
+
+_ADVICE = "A module takes a batch; f(key, x) takes one example and must work under jax.jit."
+_EVALUATION = {
+    "train": False,
+    "training": False,
+    "is_training": False,
+    "deterministic": True,
+    "use_running_average": True,
+}
+_DROPOUTS = (nn.Dropout, nnx.Dropout)
+_ROLES: dict[Role, tuple[type, ...]] = {
+    "convolution": (nn.Conv, nnx.Conv, Conv),
+    "dense": (nn.Dense, nnx.Linear, Dense),
+    "general dense": (nn.DenseGeneral, nn.Einsum, nnx.LinearGeneral, nnx.Einsum),
+    "normalisation": (nn.BatchNorm, nnx.BatchNorm),
+}
+_VERSION_1_MAPS = 6
+
+
+class JaxAdapter(Adapter):
+    def __init__(self, given: Any, traced: Bound) -> None:
+        self.given = given
+        self.traced = traced
+        """From a key and one example to a `Trace`."""
+
+    def trace(self, batch: np.ndarray, also: Collection[str]) -> Trace:
+        layers: list[Layer] = []
+
+        def values_of(traced: Bound, key: jax.Array, example: jax.Array) -> dict[str, Any]:
+            found = traced(key, example)
+            layers.extend(found.layers)
+            unwanted = {layer.name for layer in layers if layer.role == "other"} - set(also)
+            return {name: x for name, x in found.values.items() if name not in unwanted}
+
+        with explained_failure(batch[0], _ADVICE):
+            return Trace(layers, jax.jit(values_of)(self.traced, key_of(0), batch[0]))
+
+    def model(self, layers: Layers | None) -> Model:
+        """With None, the layers are those that a version 1 detector read."""
+        return Model(bind(_apply, self.traced, layers=layers))
+
+
+def adapt_jax(model: Any) -> JaxAdapter:
+    if isinstance(model, nn.Module) and model.scope is not None:
+        model = model.unbind()
+    if isinstance(model, nnx.Module):
+        evaluated = nnx.clone(model)
+        evaluated.eval()
+        return JaxAdapter(evaluated, bind(_trace_nnx, *nnx.split(evaluated)))
+    if isinstance(model, tuple) and isinstance(model[0], nn.Module):
+        return JaxAdapter(model, _bind_linen(*model))
+    if isinstance(model, nn.Module | tuple):
+        raise BnnoodError("A linen module needs its weights: pass model=(module, variables).")
+    function = model if isinstance(model, Partial) else Partial(model)
+    return JaxAdapter(model, bind(_trace_function, function))
+
+
+def _apply(traced: Bound, key: jax.Array, x: jax.Array, *, layers: Layers | None) -> Output:
+    with explained_failure(x, _ADVICE):  # type: ignore[arg-type]
+        trace = traced(key, x)
+    if layers is None:
+        return checked_output(_as_version_1_read(trace))
+    output = read_layers(require_layers(trace.values, layers), layers, count=1)
+    return jax.tree.map(lambda leaf: leaf[0], output)
+
+
+def _as_version_1_read(trace: Trace) -> Output:
+    values = trace.values
+    dense = [layer.name for layer in trace.layers if layer.role == "dense"]
+    if RETURNED not in values:
+        output = Output(*(values.get(f"{RETURNED}.{part}") for part in Output._fields))
+    elif not dense or values[RETURNED].ndim > 2:
+        output = Output(values[RETURNED])
+    else:
+        maps = [values[layer.name] for layer in trace.layers if layer.role in CONVOLUTIONS]
+        active = [nn.relu(x).reshape(1, -1, x.shape[-1]) for x in maps[:_VERSION_1_MAPS]]
+        output = Output(values[input_of(dense[-1])], values[RETURNED], channel_statistics(active))
+    return jax.tree.map(lambda leaf: jnp.ravel(leaf).astype(jnp.float32), output)
+
+
+def _trace_function(function: Callable[..., Any], key: jax.Array, x: jax.Array) -> Trace:
+    returned = function(key, x)
+    parts = returned_parts(Output(returned) if hasattr(returned, "shape") else returned)
+    return Trace([], {name: jnp.ravel(part)[None] for name, part in parts.items()})
+
+
+def _bind_linen(module: nn.Module, variables: Mapping[str, Any]) -> Bound:
+    complete = variables if "params" in variables else {"params": variables}
+    try:
+        hash(module)
+    except TypeError:  # It holds a list or an array, so it cannot be told equal to another.
+        return bind(partial(_trace_linen, module=module), complete)
+    return bind(_trace_linen, complete, module=module)
+
+
+def _trace_linen(variables: Any, key: jax.Array, x: jax.Array, *, module: nn.Module) -> Trace:
+    running = [()]
+
+    def intercept(method: Any, args: Any, kwargs: Any, context: Any) -> Any:
+        path = context.module.path if context.method_name == "__call__" else running[-1]
+        if path == running[-1]:  # A transformed layer is called twice, one call within the other.
+            return method(*args, **kwargs)
+        running.append(path)
+        result = _call_layer(context.module, "/".join(path), method, args, kwargs)
+        running.pop()
+        return result
+
+    params_key, dropout_key = jax.random.split(key)
+    # Flax serves any stream that it was not given from "params".
+    rngs = {"params": params_key, "dropout": dropout_key}
+    arguments = _arguments(module, _EVALUATION)
+    with nn.intercept_methods(intercept):
+        return _traced(lambda: module.apply(variables, x[None], rngs=rngs, **arguments))
+
+
+def _trace_nnx(graph: Any, state: Any, key: jax.Array, x: jax.Array) -> Trace:
+    def call() -> Any:
+        copy = nnx.merge(graph, state, copy=True)
+        for index, (path, node) in enumerate(nnx.iter_graph(copy)):
+            if isinstance(node, nnx.RngKey):
+                node.set_value(jax.random.split(jax.random.fold_in(key, index), node.shape))
+            elif isinstance(node, nnx.RngCount):
+                node.set_value(jnp.zeros_like(node.get_value()))
+            elif isinstance(node, nnx.Module) and callable(node) and path:
+                _watch(node, ".".join(map(str, path)))
+        return copy(x[None], **_arguments(copy, _EVALUATION | {"rngs": nnx.Rngs(key)}))
+
+    return _traced(call)
+
+
+def _watch(layer: Any, name: str) -> None:
+    """nnx has no interceptors, so this throwaway copy of a layer gets a subclass that reports."""
+    original = type(layer)
+
+    def call(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return _call_layer(self, name, original.__call__.__get__(self), args, kwargs)
+
+    call.__signature__ = inspect.signature(original.__call__)  # type: ignore[attr-defined]
+    reporting = type(original.__name__, (original,), {"__call__": call})
+    object.__setattr__(layer, "__class__", reporting)
+
+
+def _call_layer(layer: Any, name: str, method: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    if isinstance(layer, _DROPOUTS):
+        # linen refuses a setting made twice. The layer is this pass's own copy.
+        object.__setattr__(layer, "deterministic", None)
+        args, kwargs = args[:1], kwargs | {"deterministic": False}
+    result = method(*args, **kwargs)
+    if not isinstance(result, jax.Array):
+        return result
+    role = _role(layer) if args else "other"
+    if role in HEADS:
+        is_flattening = role == "general dense" and result.ndim == 2
+        tag(args[0].reshape(len(result), -1) if is_flattening else args[0], f"input|{name}")
+    tag(result, f"{role}|{name}")
+    return result
+
+
+def _role(layer: Any) -> Role:
+    role = next((role for role, kinds in _ROLES.items() if isinstance(layer, kinds)), None)
+    if role == "convolution" and math.prod(np.ravel(getattr(layer, "kernel_size", 3))) == 1:
+        return "pointwise"
+    return role or "other"
+
+
+def _traced(call: Callable[[], Any]) -> Trace:
+    returned, tagged = run_tagged(lambda: returned_parts(call()))
+    layers = []
+    values: dict[str, jax.Array] = {}
+    for label, value in tagged:
+        role, _, path = label.partition("|")
+        name = numbered(path, values)
+        values[input_of(name) if role == "input" else name] = _batch_of_one(value)
+        layers += [] if role == "input" else [Layer(name, cast(Role, role))]
+    return Trace(layers, values | {name: _batch_of_one(x) for name, x in returned.items()})
+
+
+def _batch_of_one(value: jax.Array) -> jax.Array:
+    """A module may squeeze the batch axis away."""
+    return value if value.shape[:1] == (1,) else jnp.asarray(value)[None]
+
+
+def _arguments(module: Any, offered: Mapping[str, Any]) -> dict[str, Any]:
+    accepted = inspect.signature(module.__call__).parameters
+    return {name: value for name, value in offered.items() if name in accepted}

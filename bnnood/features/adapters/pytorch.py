@@ -1,0 +1,174 @@
+"""A user's `torch.nn.Module`. A copy of it runs in evaluation mode, with only dropout on."""
+
+import copy
+import inspect
+import itertools
+import math
+import threading
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional
+
+from bnnood.features.adapters.adapter import (
+    HEADS,
+    Adapter,
+    ImageNeeds,
+    Layer,
+    Layers,
+    Role,
+    Trace,
+    channels_last,
+    dropout_mask,
+    input_of,
+    numbered,
+    returned_parts,
+    shared_by_batch,
+)
+from bnnood.features.adapters.reading import foreign_failure, foreign_model
+from bnnood.nn.sampler import Model
+from bnnood.runtime.errors import BnnoodError
+
+_ROLES: dict[Role, tuple[type, ...]] = {
+    "convolution": (nn.Conv1d, nn.Conv2d, nn.Conv3d),
+    "dense": (nn.Linear,),
+    "normalisation": (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm),
+}
+_CHANNEL_DROPOUTS = (functional.dropout1d, functional.dropout2d, functional.dropout3d)
+_ONE_AT_A_TIME = threading.Lock()
+"""Hooks and PyTorch's generator are shared by all threads. One pass uses every core anyway."""
+
+
+class TorchAdapter(Adapter):
+    def __init__(self, module: nn.Module) -> None:
+        self.given = _evaluation_copy(module)
+        first = next((x for x in self.given.modules() if isinstance(x, nn.Conv2d)), None)
+        side = getattr(getattr(self.given, "config", None), "image_size", None)
+        self.image_needs = ImageNeeds(
+            channels_first=True,
+            channels=None if first is None else first.in_channels,
+            size=(side, side) if isinstance(side, int) else None,
+        )
+
+    def trace(self, batch: np.ndarray, also: Collection[str]) -> Trace:
+        with foreign_failure(batch):
+            return self._run(
+                np.zeros(2, np.uint32), batch, lambda x, role: role != "other" or x in also
+            )
+
+    def model(self, layers: Layers) -> Model:
+        return foreign_model(self._values, layers)
+
+    def _values(self, key: np.ndarray, batch: np.ndarray, names: set[str]) -> dict[str, Any]:
+        return self._run(key, batch, lambda name, role: name in names).values
+
+    def _run(self, key: np.ndarray, batch: np.ndarray, wants: Callable[[str, Role], bool]) -> Trace:
+        roles: dict[str, Role] = {}
+        values = {}
+
+        def record(path: str, layer: nn.Module, args: Any, result: Any) -> None:
+            result = result[0] if isinstance(result, tuple) and result else result
+            if not isinstance(result, torch.Tensor):
+                return
+            name = numbered(path, roles)
+            role = roles[name] = _role(layer) if args else "other"
+            if wants(name, role):
+                values[name] = _copied(result, role)
+            if role in HEADS and wants(input_of(name), role):
+                values[input_of(name)] = _copied(args[0], role)
+
+        with _ONE_AT_A_TIME, ExitStack() as stack, torch.no_grad():
+            for path, layer in itertools.islice(self.given.named_modules(), 1, None):
+                stack.enter_context(layer.register_forward_hook(partial(record, path)))
+            # A Bayesian layer draws its own weights, which must follow the key too.
+            stack.enter_context(torch.random.fork_rng(devices=[]))
+            torch.default_generator.manual_seed(int(key[0]) << 32 | int(key[1]))
+            inputs = self._as_tensor(batch)
+            with _DropoutOn(key, len(batch)):
+                returned = self.given(inputs, **self._attention_mask(inputs))
+        parts = {name: _copied(x, "other") for name, x in returned_parts(returned).items()}
+        return Trace([Layer(*layer) for layer in roles.items()], values | parts)
+
+    def _as_tensor(self, batch: np.ndarray) -> torch.Tensor:
+        """Bytes stay bytes, so that a model that wants them normalised fails and is not misled."""
+        weights = (x for x in self.given.parameters() if x.is_floating_point())
+        like = next(weights, torch.zeros(()))
+        tensor = torch.tensor(batch, device=like.device)
+        if batch.dtype == np.uint8:
+            return tensor
+        has_vocabulary = any(
+            isinstance(x, nn.Embedding | nn.EmbeddingBag) for x in self.given.modules()
+        )
+        return (
+            tensor.long() if has_vocabulary and batch.dtype.kind in "iu" else tensor.to(like.dtype)
+        )
+
+    def _attention_mask(self, tokens: torch.Tensor) -> dict[str, torch.Tensor]:
+        """A `transformers` model must be told which tokens are padding."""
+        padding = getattr(getattr(self.given, "config", None), "pad_token_id", None)
+        if padding is None or tokens.is_floating_point():
+            return {}
+        takes_one = "attention_mask" in inspect.signature(self.given.forward).parameters
+        return {"attention_mask": (tokens != padding).long()} if takes_one else {}
+
+
+class _DropoutOn(torch.overrides.TorchFunctionMode):
+    """Every input meets the same masks, whether a layer or a plain function drops out."""
+
+    def __init__(self, key: np.ndarray, batch_size: int) -> None:
+        super().__init__()
+        self.key = key
+        self.batch_size = batch_size
+        self.numbers = itertools.count()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func is not functional.dropout and func not in _CHANNEL_DROPOUTS:
+            return func(*args, **kwargs)
+        x = args[0]
+        if not kwargs["p"]:
+            return x
+        shape = shared_by_batch(x.shape, self.batch_size)
+        if func in _CHANNEL_DROPOUTS:
+            shape = (x.shape[1],) + (1,) * (x.ndim - 2)
+        return x * x.new_tensor(dropout_mask(self.key, next(self.numbers), shape, kwargs["p"]))
+
+
+def _evaluation_copy(module: Any) -> nn.Module:
+    """The user's own keeps its mode, and may go on training."""
+    module = getattr(module, "_orig_mod", module)  # What `torch.compile` wraps.
+    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        module = module.module
+    if any(isinstance(layer, torch.jit.ScriptModule) for layer in module.modules()):
+        raise BnnoodError(
+            "A TorchScript model hides its layers. Pass the module that it was made from, or "
+            "export it to ONNX."
+        )
+    # A tensor with a history, as weight norm keeps, cannot be copied as it is.
+    held = (x for layer in module.modules() for x in vars(layer).values())
+    copies = {id(x): x.detach().clone() for x in held if torch.is_tensor(x) and not x.is_leaf}
+    try:
+        return copy.deepcopy(module, copies).eval()
+    except (TypeError, RuntimeError, NotImplementedError) as error:
+        raise BnnoodError(
+            f"The model cannot be copied and put in evaluation mode ({error}). Pass a plain "
+            "torch.nn.Module, or export it to ONNX."
+        ) from error
+
+
+def _role(layer: nn.Module) -> Role:
+    role = next((role for role, kinds in _ROLES.items() if isinstance(layer, kinds)), None)
+    if role == "convolution" and math.prod(layer.kernel_size) == 1:
+        return "pointwise"
+    return role or "other"
+
+
+def _copied(tensor: torch.Tensor, role: Role) -> np.ndarray:
+    """A later layer may work in place."""
+    dtype = torch.float32 if tensor.is_floating_point() else tensor.dtype
+    return channels_last(tensor.to("cpu", dtype, copy=True).numpy(force=True), role)

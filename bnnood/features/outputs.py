@@ -1,0 +1,90 @@
+"""Features that the user computed elsewhere: embeddings, with their logits or early features."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bnnood.data import survey
+from bnnood.data.inputs import Inputs
+from bnnood.features.adapters.reading import checked_output
+from bnnood.features.source import Lesson, Request, Source
+from bnnood.nn.sampler import Model, Output
+from bnnood.runtime.binding import bind
+from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.storage import Saved, Tree
+
+logger = logging.getLogger("bnnood")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OutputsSource(Source):
+    kind = "outputs"
+
+    @classmethod
+    def choose(cls, inputs: Inputs, request: Request) -> Self | None:
+        if inputs.logits is None and inputs.features is None:
+            return None
+        if request.encoder is not None or request.trains_a_network:
+            warn(
+                f"A network is trained on the embeddings, so the logits of {inputs.name} go unused."
+            )
+            return None
+        logger.info("Encoder: none (a model's outputs, with the views of a model).")
+        return cls(conversion=survey.for_outputs(inputs))
+
+    def fit(self, lesson: Lesson) -> Self:
+        _, logit_count, _ = self.conversion.output_widths or ()
+        if not logit_count:
+            return self
+        return replace(self, classes=name_logits(lesson.classes, max(logit_count, 2)))
+
+    @property
+    def name(self) -> str:
+        return "outputs"
+
+    @property
+    def model(self) -> Model:
+        return Model(bind(_split, widths=self.conversion.output_widths), stochastic=False)
+
+    def describe(self) -> tuple[dict[str, Any], Tree]:
+        return {}, {}
+
+    @classmethod
+    def restore(cls, saved: Saved, request: Request, **common: Any) -> Self:
+        if request.model is not None or request.encoder is not None:
+            raise BnnoodError(f"{saved.path} takes a model's outputs. Load it without a model.")
+        return cls(**common)
+
+
+def name_logits(classes: np.ndarray | None, count: int, advice: str = "") -> np.ndarray:
+    if classes is None:
+        return np.arange(count)
+    if len(classes) == count:
+        return classes
+    are_indices = classes.dtype.kind in "iu" and classes[0] >= 0 and classes[-1] < count
+    if are_indices:
+        return np.arange(count)
+    raise BnnoodError(
+        f"The model gives {count} logits, but there are {len(classes)} distinct labels. Give "
+        "each label as the index of its logit, or leave the labels out with --no-labels "
+        f"(labels=False). {advice}".strip()
+    )
+
+
+def check_agreement(predicted: Any, labels: np.ndarray, count: int, advice: str) -> None:
+    """An encoder's last dense layer looks like a head, until its outputs meet the labels."""
+    agreement = np.mean(predicted == labels)
+    if agreement < 1 / len(np.unique(labels)):
+        warn(
+            f"The model's {count} outputs are taken as logits, but the largest is the label for "
+            f"only {agreement:.0%} of the inputs. {advice}"
+        )
+
+
+def _split(_: jax.Array, row: jax.Array, *, widths: tuple[int, ...]) -> Output:
+    parts = jnp.split(row, np.cumsum(widths)[:-1])
+    return checked_output(Output(*(part if len(part) else None for part in parts)))

@@ -1,0 +1,192 @@
+"""Has a batch shifted as a whole, and why? docs/methods.md describes the test."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.stats import rankdata
+
+from bnnood.runtime.tiles import join_rows
+from bnnood.stats import permutation
+from bnnood.stats.permutation import evidence, p_value
+
+FEWEST_INPUTS = 5
+CAUSE_LEVEL = 0.05
+_RESIDUAL_LEVEL = 0.01
+"""What is left, once a cause has been allowed for, must be this clear to count against it."""
+_USUAL_SHARE = 0.8
+_FEW_PERMUTATIONS = 100
+_MANY_UNFAMILIAR = 0.25
+_FEW_EXTREME = 0.06
+"""Of a batch, beyond the top 1% of ordinary scores. Hard classes alone may put that many there."""
+_MOST_NAMED = 5
+
+Cause = Literal["unfamiliar inputs", "class mix", "drift"]
+
+
+class Shift(NamedTuple):
+    """Whether a batch, as a whole, is like the calibration inputs."""
+
+    p_value: float
+    """The chance that an ordinary batch of this size differs as much. It is at least 0.0005."""
+    cause: Cause | None
+    """The likeliest, or None if the p-value is over 5%."""
+    detail: str
+    """The evidence for the cause, in plain words."""
+    columns: tuple[str, ...] = ()
+    """In a table, those that have changed, most of all first."""
+
+
+class Side(NamedTuple):
+    """The batch, or the calibration inputs. Each field has a row for each input."""
+
+    scores: np.ndarray
+    classes: np.ndarray
+    """As the detector assigned them."""
+    points: np.ndarray
+    """Embeddings. A version 1 detector has none, and then there are no columns."""
+
+
+class Names(NamedTuple):
+    classes: np.ndarray | None = None
+    columns: Sequence[str] | None = None
+    """For each column of the points, if they are a table's."""
+
+
+class _Evidence(NamedTuple):
+    """Each statistic has the batch's value, and then each permutation's."""
+
+    unusual: np.ndarray
+    familiar: np.ndarray
+    mix: np.ndarray
+    location: np.ndarray
+    spread: np.ndarray
+    column_p_values: np.ndarray
+    """For each column, allowing for how many there are."""
+    column_sizes: np.ndarray
+    distance: float = 0.0
+    """The squared distance between the two sides' mean ranks, less what chance gives."""
+
+    def total(self) -> np.ndarray:
+        return self.unusual + self.location + (self.mix + self.spread) / 2 + self.familiar / 4
+
+
+def compare_batch(ordinary: Side, batch: Side, names: Names, is_cross_fitted: bool) -> Shift:
+    """Cross-fitted scores run a little high, so a batch that scores lower is then no news."""
+    if len(batch.scores) < FEWEST_INPUTS:
+        return Shift(1.0, None, f"a test takes at least {FEWEST_INPUTS} inputs")
+    pooled = join_rows([_in_order(ordinary), _in_order(batch)])
+    is_batch = np.arange(len(pooled.scores)) >= len(ordinary.scores)
+    found = _weigh(pooled, is_batch, np.zeros(len(is_batch)), is_cross_fitted)
+    p = p_value(found.total())
+    if p > CAUSE_LEVEL:
+        return Shift(p, None, "")
+    within = found
+    if np.ptp(pooled.classes):
+        within = _weigh(pooled, is_batch, pooled.classes, is_cross_fitted)
+        # Wrongly assigned inputs leave some difference within the classes, even under a pure mix.
+        extreme = np.mean(batch.scores > np.quantile(ordinary.scores, 0.99))
+        is_mostly_mix = within.distance < found.distance / 2 and extreme <= _FEW_EXTREME
+        is_all_mix = p_value(within.total()) > _RESIDUAL_LEVEL
+        if p_value(found.mix) <= CAUSE_LEVEL and (is_all_mix or is_mostly_mix):
+            return Shift(p, "class mix", _mix_in_words(ordinary, batch, names))
+
+    columns = _changed_columns(within, names)
+    beyond = np.mean(batch.scores > np.quantile(ordinary.scores, 0.95))
+    is_confined = bool(columns) and 2 * len(columns) <= len(set(names.columns or ()))
+    if p_value(within.unusual) <= CAUSE_LEVEL:
+        are_many = beyond > _MANY_UNFAMILIAR
+        is_explained = not is_confined if are_many else _rest_is_ordinary(pooled, is_batch)
+        if is_explained:
+            detail = f"{beyond:.0%} of the batch is as unusual as the top 5% of ordinary inputs"
+            return Shift(p, "unfamiliar inputs", detail, columns)
+    return Shift(p, "drift", _drift_in_words(within, columns, names), columns)
+
+
+def _in_order(side: Side) -> Side:
+    """So that the order of a batch's rows does not change its permutations."""
+    order = np.argsort(side.scores, kind="stable")
+    return Side(*(field[order] for field in side))
+
+
+def _weigh(
+    pooled: Side, is_batch: np.ndarray, strata: np.ndarray, is_cross_fitted: bool
+) -> _Evidence:
+    members = permutation.memberships(is_batch, strata)
+    rarity = rankdata(-pooled.scores, "max").astype(np.float32) / len(is_batch)
+    # Fisher's statistic, and one that listens to fewer, more extreme inputs.
+    unusual = evidence([members @ -np.log(rarity), members @ rarity**-0.5])
+    familiar = evidence([members @ rarity]) * (not is_cross_fitted)
+
+    _, member_of, counts = np.unique(pooled.classes, return_inverse=True, return_counts=True)
+    class_sums = members @ np.eye(len(counts), dtype=np.float32)[member_of]
+    has_mix = len(counts) > 1 and not np.ptp(strata)
+    mix = evidence([class_sums**2 @ (1 / counts)]) * has_mix
+
+    nothing = np.zeros_like(unusual)
+    if not np.ptp(pooled.points, axis=0).any():
+        return _Evidence(unusual, familiar, mix, nothing, nothing, np.empty(0), np.empty(0))
+    plain_ranks = permutation.standard_ranks(pooled.points)
+    distances = np.sum((members[:_FEW_PERMUTATIONS] @ plain_ranks) ** 2, axis=1)
+    distance = float(distances[0] - distances[1:].mean())
+    ranks = _within(plain_ranks, strata)
+    location, moved = _compare_means(members, ranks)
+    spread, widened = _compare_means(members, _within(np.abs(ranks), strata))
+    sizes = np.maximum(moved, widened)
+    column_p_values = permutation.rank_p_values(sizes.max(axis=1), sizes[0])
+    return _Evidence(unusual, familiar, mix, location, spread, column_p_values, moved[0], distance)
+
+
+def _compare_means(members: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """ARHT's evidence, with that of the one column that differs most; and each column's sum."""
+    sums = members @ rows
+    sizes = np.abs(sums)
+    return evidence([*permutation.ridge_hotellings(sums, rows), sizes.max(axis=1)]), sizes
+
+
+def _within(rows: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    centred = rows.copy()
+    for stratum in np.unique(strata):
+        centred[strata == stratum] -= rows[strata == stratum].mean(axis=0)
+    return permutation.standardised(centred)
+
+
+def _rest_is_ordinary(pooled: Side, is_batch: np.ndarray) -> bool:
+    """Whether the two sides agree once the more unusual inputs of both are set aside."""
+    kept = pooled.scores <= np.quantile(pooled.scores[~is_batch], _USUAL_SHARE)
+    rest = Side(*(field[kept] for field in pooled))
+    found = _weigh(rest, is_batch[kept], rest.classes, is_cross_fitted=True)
+    return p_value(found.location + found.spread / 2) > _RESIDUAL_LEVEL
+
+
+def _changed_columns(found: _Evidence, names: Names) -> tuple[str, ...]:
+    if names.columns is None:
+        return ()
+    order = np.lexsort((-found.column_sizes, found.column_p_values))
+    changed = order[found.column_p_values[order] <= CAUSE_LEVEL]
+    return tuple(dict.fromkeys(names.columns[column] for column in changed))
+
+
+def _mix_in_words(ordinary: Side, batch: Side, names: Names) -> str:
+    count = max(ordinary.classes.max(), batch.classes.max()) + 1
+    before, now = (
+        np.bincount(x.classes, minlength=count) / len(x.classes) for x in (ordinary, batch)
+    )
+    change = now - before
+    return ", and ".join(
+        f"class {index if names.classes is None else names.classes[index]} went from "
+        f"{before[index]:.0%} to {now[index]:.0%}"
+        for index in (change.argmax(), change.argmin())
+    )
+
+
+def _drift_in_words(found: _Evidence, columns: tuple[str, ...], names: Names) -> str:
+    if columns:
+        more = f" and {len(columns) - _MOST_NAMED:,} more" if columns[_MOST_NAMED:] else ""
+        return f"most of all in {', '.join(columns[:_MOST_NAMED])}{more}"
+    if p_value(found.familiar) <= _RESIDUAL_LEVEL:
+        return "it is more familiar than expected, and may hold inputs that were fitted on"
+    if p_value(found.unusual) <= _RESIDUAL_LEVEL:
+        return "its inputs are in general a little more unusual than expected"
+    unlabelled = "; without labels, a changed mix looks the same" if names.classes is None else ""
+    return f"its inputs have moved, though few are unusual on their own{unlabelled}"

@@ -1,0 +1,85 @@
+"""The detector as a scikit-learn estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bnnood.data.frames import is_frame
+from bnnood.ood.fitting import fit
+from bnnood.runtime.errors import warn
+from bnnood.stats.flags import make_rule
+
+__all__ = ["OutlierDetector"]
+
+
+class OutlierDetector(OutlierMixin, BaseEstimator):
+    """Learns from ordinary rows, and predicts 1 for a new row like them and -1 for an outlier.
+
+    A frame keeps its categories and gaps. As with `LocalOutlierFactor(novelty=True)`, the error
+    rate is for new rows: a fitted row is its own neighbour, and looks too ordinary.
+
+    Args:
+        alpha: Each ordinary row's chance of being called an outlier.
+        method: As in `bnnood.fit`. It must be one that needs no labels.
+        random_state: Fixes the folds.
+
+    Attributes:
+        detector_: The `bnnood.Detector`, for p-values, reasons and saving.
+        offset_: The least `score_samples` that is not an outlier's.
+    """
+
+    def __init__(self, alpha: float = 0.05, method: str = "default", random_state: Any = 0) -> None:
+        self.alpha = alpha
+        self.method = method
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """`y` is ignored."""
+        rule = make_rule(None, None, self.alpha, None)
+        rows = self._checked(X, reset=True)
+        self.detector_ = fit(rows, False, method=self.method, seed=self._seed())
+        ordinary = np.sort(self.detector_.calibration_scores)
+        # A p-value is at most alpha if fewer than this many calibration scores reach the score.
+        reachable = int(rule.level * (len(ordinary) + 1) + 1e-9)
+        if not reachable:
+            warn(
+                f"With {len(ordinary):,} calibration rows, nothing can be flagged at alpha="
+                f"{self.alpha:g}. Fit on more, or raise it."
+            )
+        self.offset_ = -ordinary[-reachable] if reachable else np.finfo(np.float64).min
+        return self
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Higher is more ordinary, as everywhere in scikit-learn."""
+        check_is_fitted(self)
+        return -self.detector_.score(self._checked(X, reset=False)).score
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Negative for outliers."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> np.ndarray:
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        if not is_frame(X):
+            fewest = 2 if reset else 1
+            return validate_data(
+                self, X, reset=reset, ensure_all_finite="allow-nan", ensure_min_samples=fewest
+            )
+        fitted_names = getattr(self, "feature_names_in_", None)
+        if not reset and fitted_names is not None and sorted(fitted_names) == sorted(map(str, X)):
+            X = X[fitted_names]
+        return validate_data(self, X, reset=reset, skip_check_array=True)
+
+    def _seed(self) -> Any:
+        if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
+            return (self.random_state or np.random.RandomState()).randint(2**31 - 1)
+        return self.random_state

@@ -1,0 +1,112 @@
+"""Has the batch as a whole shifted, and why?"""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binom
+from synthetic import orders
+
+import bnnood
+from bnnood.ood import sample
+from bnnood.stats import permutation
+
+CENTRES = 1.5 * np.random.default_rng(0).normal(size=(20, 40))
+
+
+def classes_of(count, seed, among=20):
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(0, among, count)
+    return CENTRES[labels] + rng.standard_t(6, (count, 40)), labels
+
+
+@pytest.fixture(scope="module")
+def detector():
+    with pytest.warns(bnnood.BnnoodWarning, match="Calibrating on"):
+        return bnnood.fit(*classes_of(800, seed=0), epochs=2)
+
+
+def test_four_of_twenty_classes_is_a_changed_mix(detector):
+    shifts = [detector.score(classes_of(200, seed, among=4)[0]).shift for seed in range(1, 6)]
+    assert [(shift.p_value, shift.cause) for shift in shifts] == [(0.0005, "class mix")] * 5
+    assert "went from" in shifts[0].detail
+
+
+def test_a_few_strangers_are_unfamiliar_inputs(detector):
+    rows = classes_of(200, seed=1)[0]
+    rows[:20] = 2 * np.random.default_rng(9).normal(size=(20, 40))
+    assert detector.score(rows).shift.cause == "unfamiliar inputs"
+
+
+def test_a_small_move_of_every_input_is_drift(detector):
+    result = detector.score(classes_of(200, seed=1)[0] + 0.15)
+    assert (result.shift.cause, result.flag(alpha=0.05).mean() < 0.12) == ("drift", True)
+
+
+@pytest.mark.parametrize(
+    ("change", "column"),
+    [
+        (lambda frame: frame.assign(age=frame["age"] + 6), "age"),
+        (lambda frame: frame.assign(age=frame["age"] * 12), "age"),
+        (lambda frame: frame.assign(age=40 + (frame["age"] - 40) / 3), "age"),
+        (lambda frame: frame.replace({"region": {"east": "north"}}), "region"),
+    ],
+)
+def test_a_table_names_the_column_that_drifted(orders_detector, change, column):
+    shift = orders_detector.score(change(orders(200, seed=3))).shift
+    assert (shift.cause, shift.columns) == ("drift", (column,))
+
+
+def test_the_order_of_the_rows_does_not_matter(orders_detector):
+    rows = orders(60, seed=4)
+    shift = orders_detector.score(rows).shift
+    assert (shift.cause, shift) == (None, orders_detector.score(rows[::-1]).shift)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [20, 100, 1000])
+def test_ordinary_batches_keep_the_level(detector, size, monkeypatch):
+    monkeypatch.setattr(permutation, "PERMUTATIONS", 199)
+    shifts = [detector.score(classes_of(size, [size, seed])[0]).shift for seed in range(100)]
+    p_values = np.array([shift.p_value for shift in shifts])
+    assert np.sum(p_values <= 0.05) <= binom.ppf(0.995, 100, 0.05)
+    assert np.mean(p_values <= 0.5) > 0.15, "A test that never rejects keeps any level."
+
+
+def test_a_column_of_many_rare_categories_is_no_shift():
+    def with_codes(count, seed):
+        codes = np.random.default_rng(seed).integers(0, 100, count)
+        return orders(count, seed).assign(code=[f"c{code}" for code in codes])
+
+    assert bnnood.fit(with_codes(300, 0)).score(with_codes(600, 1)).shift.p_value > 0.05
+
+
+@given(st.lists(st.integers(0, 2), min_size=2, max_size=12), st.integers(0, 99))
+def test_permutations_keep_each_stratum_s_count(strata, seed):
+    strata = np.array(strata)
+    is_batch = np.random.default_rng(seed).random(len(strata)) < 0.5
+    members = permutation.memberships(is_batch, strata)
+    np.testing.assert_allclose(members @ np.eye(3)[strata], 0, atol=1e-5)
+    np.testing.assert_allclose(members[1:].mean(axis=0), 0, atol=0.06)
+
+
+def test_the_permutation_p_value_is_that_of_fishers_exact_test():
+    from scipy.stats import fisher_exact
+
+    is_batch = np.arange(40) < 15
+    feature = np.isin(np.arange(40), [*range(8), *range(20, 27)])
+    sums = permutation.memberships(is_batch, np.zeros(40)) @ feature.astype(np.float32)
+    exact = fisher_exact([[8, 7], [7, 18]], "greater").pvalue
+    assert permutation.p_value(sums) == pytest.approx(exact, abs=0.02)
+
+
+@given(st.lists(st.integers(0, 6000), max_size=4), st.sampled_from([3, 700]))
+def test_a_sample_does_not_depend_on_how_its_rows_came(cuts, width):
+    rows = np.arange(6000.0)[:, None] * np.ones(width)
+    found = None
+    for start, stop in zip([0, *sorted(cuts)], [*sorted(cuts), 6000], strict=True):
+        found = sample.sample_of(rows[start:stop], start, found) if stop > start else found
+    whole = sample.sample_of(rows)
+    np.testing.assert_array_equal(found.points, whole.points)
+    assert whole.points.shape == (2500, min(width, 512))
+    assert np.bincount(whole.rows % 10).min() > 230
