@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from synthetic import blobs
+from twins import flax_twin
 
 import bnnood
 from bnnood.eeg.io.recording import from_array
@@ -20,7 +21,7 @@ from bnnood.training.objective import Objective
 from bnnood.training.schedule import Schedule, train_on_schedule
 
 FOLDER = Path(__file__).parent / "fixtures" / "version1"
-DETECTORS = ["cnn", "mlp_paper", "linear_entropy", "own_model", "dinov2"]
+DETECTORS = ["cnn", "mlp_paper", "linear_entropy", "own_model", "linen", "dinov2"]
 DETECTORS += ["mahalanobis", "relative-mahalanobis", "knn", "vim", "ensemble", "mc-dropout"]
 DETECTORS += ["kendall-gal", "evidential", "prior-network", "postnet"]
 
@@ -69,6 +70,7 @@ def saved_epochs(monkeypatch):
 def test_detectors_give_their_original_results(path, any_settings):
     extras = {
         "own_model": {"model": own_model},
+        "linen": {"model": flax_twin()},
         "dinov2": {"encoder": FOLDER.parent / "tiny_dinov2"},
     }
     detector = bnnood.load(path, **extras.get(path.stem.removeprefix("detector_"), {}))
@@ -77,6 +79,8 @@ def test_detectors_give_their_original_results(path, any_settings):
         np.testing.assert_allclose(result.score, expected["score"], rtol=2e-3)
         np.testing.assert_array_equal(result.p_value, expected["p_value"])
         np.testing.assert_array_equal(result.prediction, expected["prediction"])
+        if "shift" in expected:
+            assert result.shift.p_value == pytest.approx(expected["shift"], abs=0.05)
         if "nearest" in expected:
             np.testing.assert_array_equal(result.nearest, expected["nearest"])
 
@@ -88,6 +92,12 @@ def test_a_checkpoint_resumes_after_its_second_epoch(version, tmp_path, saved_ep
     assert saved_epochs == [3, 4]
     np.testing.assert_allclose(resumed.params["kernel"], whole.params["kernel"], rtol=1e-5)
     np.testing.assert_allclose(resumed.training_losses, whole.training_losses, rtol=1e-5)
+
+
+def test_a_version_1_detector_tests_a_batch_by_its_scores():
+    detector = bnnood.load(FOLDER / "own_model.safetensors", model=own_model)
+    assert detector.score(blobs(40, seed=7)[0]).shift.cause is None
+    assert detector.score(blobs(40, seed=7)[0] + 3).shift.cause == "unfamiliar inputs"
 
 
 def test_fit_resumes_from_a_version_1_checkpoint(tmp_path, saved_epochs, any_settings):

@@ -153,7 +153,8 @@ def test_batch_shift_and_ablation_share_a_network(data, tmp_path):
     folder, setting = data("mnist", MNIST.outliers), tiny(LAPTOP[MNIST])
     preset = batch_shift.PRESETS["laptop"]._replace(classifier=setting, trials=5, sizes=(10,))
     batch_shift.run(preset._replace(calibration_runs=19), folder, tmp_path / "shift", 0)
-    assert [row["turned"] for row in results_in(tmp_path / "shift")["rows"]][-1] == 1
+    turned = {row["test"]: row["turned"] for row in results_in(tmp_path / "shift")["rows"]}
+    assert [turned[test] for test in batch_shift.OWN_P_VALUES] == [1, 1, 1]
     ablation.run(ablation.Preset((setting,), 1, {"n2": (2,)}, ()), folder, tmp_path / "views", 0)
     found = {row["setting"]: row["auroc"] for row in results_in(tmp_path / "views")["rows"]}
     assert min(found["all"], found["channels alone"], found["without margin"]) > 0.95

@@ -6,6 +6,7 @@ from PIL import Image
 from synthetic import static
 
 from bnnood import BnnoodError
+from bnnood.data.opening import open_inputs
 from experiments.lib import named_data
 
 with warnings.catch_warnings():
@@ -61,6 +62,26 @@ def test_a_failed_download_says_how_to_get_the_data(tmp_path, tiny, monkeypatch)
     monkeypatch.setattr(TinyImages, "reachable", False)
     with pytest.raises(BnnoodError, match=r"tiny_test\.npz does not exist.*no route"):
         named_data.load_named("tiny", "test", tmp_path)
+
+
+def test_a_failed_checksum_gets_a_message(tmp_path, tiny, monkeypatch):
+    def fail(*_):
+        raise tfds.core.download.download_manager.NonMatchingChecksumError("wrong checksum")
+
+    monkeypatch.setattr(TinyImages, "_split_generators", fail)
+    with pytest.raises(BnnoodError, match="wrong checksum"):
+        named_data.load_named("tiny", "test", tmp_path)
+
+
+def test_a_tfds_split_is_data_for_a_detector(tmp_path, image_detector):
+    builder = TinyImages(data_dir=tmp_path, file_format="array_record")
+    builder.download_and_prepare(
+        download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+    )
+    split = builder.as_data_source(split="test")
+    order = open_inputs(split).labels
+    expected = image_detector.score(IMAGES[order]).score
+    np.testing.assert_array_equal(image_detector.score(split).score, expected)
 
 
 def test_without_the_extra_the_error_names_it(tmp_path, monkeypatch):

@@ -8,8 +8,9 @@ from spoilers import score_noise
 from synthetic import SPOT, blobs, plates, write_images
 
 from bnnood import BnnoodError
-from experiments import defects, new_classes, tables
+from experiments import defects, new_classes, photo_cost, tables
 from experiments.lib import rivals
+from experiments.lib.mmd import MmdTest
 
 pytestmark = pytest.mark.slow
 
@@ -41,6 +42,21 @@ def test_defects_are_found_and_located(images, mask, tmp_path, tiny_hub):
         assert (row["auroc"], row["caught_5"], row["caught_1"]) == (1, 1, 0)
         assert row["pixel_auroc"] > 0.95
     assert "30 to fit, 8 ordinary and 5 defective" in (tmp_path / "out" / "table.md").read_text()
+
+
+def test_the_cost_of_photographs_is_that_of_the_saved_file(tmp_path, tiny_hub):
+    names = [f"{row % 2}/{row}.png" for row in range(26)]
+    write_images(tmp_path / "data", plates(26, 0), names)
+    photo_cost.run(photo_cost.Preset(24, 2, 1), tmp_path / "data", tmp_path / "out", 0)
+    (row,) = json.loads((tmp_path / "out" / "results.json").read_text())["rows"]
+    assert row["megabytes"] == (tmp_path / "out" / "guard.safetensors").stat().st_size / 1e6
+
+
+def test_mmd_keeps_its_level_and_sees_a_change_of_spread():
+    rng = np.random.default_rng(0)
+    test = MmdTest(rng.normal(size=(300, 4)))
+    assert 0.35 < np.mean([test.p_value(rng.normal(size=(10, 4))) for _ in range(40)]) < 0.65
+    assert test.p_value(2 * rng.normal(size=(40, 4))) < 0.01
 
 
 def test_new_classes_are_never_fitted_and_are_found(tmp_path, tiny_hub):

@@ -2,6 +2,8 @@ import shutil
 from pathlib import Path
 
 import huggingface_hub
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -25,6 +27,15 @@ def test_features_match_transformers():
     images = np.random.RandomState(0).randint(0, 256, (3, 224, 224, 3))
     features = embed(images)
     np.testing.assert_allclose(features, np.load(TINY / "expected.npy"), atol=2e-5)
+
+
+def test_bfloat16_weights_are_read(tmp_path):
+    shutil.copy(TINY / "config.json", tmp_path)
+    tensors = safetensors.numpy.load_file(TINY / "model.safetensors")
+    narrow = {name: tensor.astype(jnp.bfloat16) for name, tensor in tensors.items()}
+    safetensors.numpy.save_file(narrow, tmp_path / "model.safetensors")
+    found, expected = (load_dinov2(str(folder), None).params for folder in (tmp_path, TINY))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 0.01, 0.01), found, expected)
 
 
 def test_a_baseline_on_images_is_that_baseline_on_their_features(quiet_fit):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from synthetic import orders
+from synthetic import blobs, orders
 
 import bnnood
 from bnnood import BnnoodError, BnnoodWarning
@@ -21,6 +21,16 @@ USUAL = pd.DataFrame([[5.0, 10.0, 50.0, False, "north", 40.0, 3]], columns=FITTE
 @pytest.fixture
 def detector(orders_detector):
     return orders_detector
+
+
+@pytest.mark.slow
+def test_large_classes_add_a_view_that_finds_what_lies_between_them(quiet_fit):
+    rows, labels = blobs(1200, seed=0, width=40)
+    detector = quiet_fit(rows, labels, epochs=1)
+    usual = blobs(100, seed=1, width=40)[0]
+    between = np.random.default_rng(2).normal(size=(100, 40)) + 5 / 3 * (np.arange(40) < 3)
+    assert auroc(*(detector.score(new).reasons["claim"] for new in (usual, between))) > 0.97
+    assert "claim" not in quiet_fit(rows[:300], labels[:300], epochs=1).score(usual).reasons
 
 
 def test_fit_says_how_it_treats_each_column(caplog):
