@@ -34,8 +34,12 @@ def pieces(stream: Any, name: str) -> Iterator[Record]:
     count = 0
     size = 0
     is_empty = True
+    are_examples = True if _is_data_set(stream) else None
     for item in _items(stream):
-        batch = _as_batch(item, _is_data_set(stream), name)
+        record = _as_parts(item, name)
+        if are_examples is None:  # The first item decides, since a last batch may be any size.
+            are_examples = _is_example(record, name)
+        batch = _as_batch(record, are_examples, name)
         if not len(batch[INPUT]):
             continue
         is_empty = False
@@ -92,21 +96,26 @@ def _items(stream: Any) -> Iterable[Any]:
     return (stream[row] for row in range(len(stream))) if _is_data_set(stream) else stream
 
 
-def _as_batch(item: Any, is_example: bool, name: str) -> Record:
+def _is_example(record: Record, name: str) -> bool:
+    inputs = record[INPUT]
+    if is_frame(inputs) or are_pictures(inputs) or is_picture(inputs):
+        return is_picture(inputs)
+    if "label" in record:
+        return as_array(record["label"]).ndim == 0
+    shape = as_numbers(inputs, name).shape
+    is_image = len(shape) == 3 and (shape[0] in (1, 3) or shape[-1] in CHANNEL_COUNTS)
+    return is_image or len(shape) <= 1
+
+
+def _as_batch(record: Record, is_example: bool, name: str) -> Record:
     """Arrays are copied, since a loader may fill the same memory again."""
-    record = _as_parts(item, name)
     inputs = record.pop(INPUT)
     about = {part: as_array(values).copy() for part, values in record.items()}
     if is_frame(inputs) or are_pictures(inputs):
         return about | {INPUT: inputs if is_frame(inputs) else list(inputs)}
     if is_picture(inputs):
         return {part: values[None] for part, values in about.items()} | {INPUT: [inputs]}
-    array = as_numbers(inputs, name).copy()
-    if "label" in about:
-        is_example = is_example or about["label"].ndim == 0
-    else:
-        is_example = is_example or array.ndim <= 1 or _is_byte_image(array)
-    parts = about | {INPUT: array}
+    parts = about | {INPUT: as_numbers(inputs, name).copy()}
     return {part: values[None] for part, values in parts.items()} if is_example else parts
 
 

@@ -7,10 +7,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from bnnood.data.cells import is_number
 from bnnood.runtime.errors import BnnoodError
 
 MAX_TABLE_BYTES = 4 * 2**30
-_SEPARATORS = "\t;|, "
+_SEPARATORS = "\t;|,"
 """In order of preference: where two fit, a comma is more likely a decimal mark."""
 _SAMPLE_ROWS = 60
 
@@ -44,16 +45,35 @@ def inert(value: Any) -> Any:
 
 
 def _separator(path: Path) -> str:
-    """The first separator that cuts most of the leading rows into the same several cells."""
+    """The first separator that cuts most of the leading rows into several cells."""
+    fitting = {}
     for separator in _SEPARATORS:
-        sample = list(islice(_split(path, separator), _SAMPLE_ROWS))
-        if not sample:
-            raise BnnoodError(f"{path} is empty.")
-        # A title sits at the top, so the later rows show the table's shape.
-        widths = Counter(len(row.cells) > 1 for row in sample[len(sample) // 2 :])
-        if widths[True] >= widths[False]:
-            return separator
-    return ","
+        sample = _sample(path, separator)
+        if _is_cut(sample):
+            has_numbers = any(map(is_number, sample[-1].cells))
+            if has_numbers and not fitting:
+                return separator
+            fitting[separator] = _rows_of_one_width(sample)
+    if fitting:  # One of them may just be punctuation in a column of text. The header lacks that.
+        return max(fitting, key=fitting.__getitem__)
+    return " " if _is_cut(_sample(path, " ")) else ","
+
+
+def _sample(path: Path, separator: str) -> list[Row]:
+    sample = list(islice(_split(path, separator), _SAMPLE_ROWS))
+    if not sample:
+        raise BnnoodError(f"{path} is empty.")
+    return sample
+
+
+def _is_cut(sample: list[Row]) -> bool:
+    """A title sits at the top, so the later rows show the table's shape."""
+    later = sample[len(sample) // 2 :]
+    return 2 * sum(len(row.cells) > 1 for row in later) >= len(later)
+
+
+def _rows_of_one_width(sample: list[Row]) -> int:
+    return max(Counter(len(row.cells) for row in sample if len(row.cells) > 1).values())
 
 
 def _split(path: Path, separator: str) -> Iterator[Row]:

@@ -14,6 +14,7 @@ FEWEST_INPUTS = 5
 CAUSE_LEVEL = 0.05
 _RESIDUAL_LEVEL = 0.01
 """What is left, once a cause has been allowed for, must be this clear to count against it."""
+_MARGIN = 4
 _USUAL_SHARE = 0.8
 _FEW_PERMUTATIONS = 100
 _MANY_UNFAMILIAR = 0.25
@@ -28,7 +29,7 @@ class Shift(NamedTuple):
     """Whether a batch, as a whole, is like the calibration inputs."""
 
     p_value: float
-    """The chance that an ordinary batch of this size differs as much. It is at least 0.0005."""
+    """At least the chance that an ordinary batch of this size differs as much, and 0.0005."""
     cause: Cause | None
     """The likeliest, or None if the p-value is over 5%."""
     detail: str
@@ -78,7 +79,7 @@ def compare_batch(ordinary: Side, batch: Side, names: Names, is_cross_fitted: bo
     pooled = join_rows([_in_order(ordinary), _in_order(batch)])
     is_batch = np.arange(len(pooled.scores)) >= len(ordinary.scores)
     found = _weigh(pooled, is_batch, np.zeros(len(is_batch)), is_cross_fitted)
-    p = p_value(found.total())
+    p = _with_margin(p_value(found.total()), batch_share=is_batch.mean())
     if p > CAUSE_LEVEL:
         return Shift(p, None, "")
     within = found
@@ -101,6 +102,15 @@ def compare_batch(ordinary: Side, batch: Side, names: Names, is_cross_fitted: bo
             detail = f"{beyond:.0%} of the batch is as unusual as the top 5% of ordinary inputs"
             return Shift(p, "unfamiliar inputs", detail, columns)
     return Shift(p, "drift", _drift_in_words(within, columns, names), columns)
+
+
+def _with_margin(p: float, batch_share: float) -> float:
+    """The test is exact over calibration sets, but every batch meets the same one.
+
+    The larger the batch, the more that set's own chance error decides, and it does not average out.
+    """
+    least = 1 / (permutation.PERMUTATIONS + 1)
+    return float(min(1, round(least + (p - least) * (1 + _MARGIN * batch_share), 6)))
 
 
 def _in_order(side: Side) -> Side:

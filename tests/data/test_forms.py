@@ -44,6 +44,7 @@ IMAGE_FORMS = {
     "dictionaries": lambda: ({"image": x, "label": y} for x, y in batches(IMAGES, LABELS)),
     "examples": lambda: Examples([{"image": image, "id": b"x"} for image in IMAGES]),
     "labelled examples": lambda: zip(IMAGES / 255, LABELS, strict=True),
+    "bare examples": lambda: iter(IMAGES.transpose(0, 3, 1, 2) / 255),
     "PIL examples": lambda: Examples([(Image.fromarray(image), "a") for image in IMAGES]),
 }
 

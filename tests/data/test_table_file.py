@@ -3,7 +3,7 @@ import io
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from synthetic import blobs
 
@@ -32,6 +32,7 @@ def read(tmp_path_factory):
     case=st.sampled_from([str.lower, str.upper, str.title]),
     habits=st.sets(st.sampled_from(["bom", "title", "gaps", "trailing", "spaces", "padded"])),
 )
+@example(shape=(2, 1), separator="|", mark=".", ending="\n", quoting=0, case=str, habits=set())
 def test_any_way_of_saving_gives_the_same_table(
     read, shape, separator, mark, ending, quoting, case, habits
 ):

@@ -1,5 +1,7 @@
 """Has the batch as a whole shifted, and why?"""
 
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,6 +12,7 @@ from synthetic import orders
 import bnnood
 from bnnood.ood import sample
 from bnnood.stats import permutation
+from experiments import shift_level
 
 CENTRES = 1.5 * np.random.default_rng(0).normal(size=(20, 40))
 
@@ -64,13 +67,13 @@ def test_the_order_of_the_rows_does_not_matter(orders_detector):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("size", [20, 100, 1000])
-def test_ordinary_batches_keep_the_level(detector, size, monkeypatch):
+def test_ordinary_batches_keep_the_level_and_a_changed_mix_is_found(tmp_path, monkeypatch):
     monkeypatch.setattr(permutation, "PERMUTATIONS", 199)
-    shifts = [detector.score(classes_of(size, [size, seed])[0]).shift for seed in range(100)]
-    p_values = np.array([shift.p_value for shift in shifts])
-    assert np.sum(p_values <= 0.05) <= binom.ppf(0.995, 100, 0.05)
-    assert np.mean(p_values <= 0.5) > 0.15, "A test that never rejects keeps any level."
+    shift_level.run(shift_level.Preset(600, 40, (20, 300)), None, tmp_path, 0)
+    rows = json.loads((tmp_path / "results.json").read_text())["rows"]
+    rejected = sum(40 * row["rejected"] for row in rows if row["classes"] == 20)
+    assert rejected <= binom.ppf(0.995, 160, 0.05)
+    assert [row["as_mix"] > 0.9 for row in rows if row["classes"] == 4] == [True, True]
 
 
 def test_a_column_of_many_rare_categories_is_no_shift():
