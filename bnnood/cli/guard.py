@@ -211,11 +211,12 @@ def recalibrate(
 
 def _print_summary(result: "bnnood.Result", summary: Any) -> None:
     from bnnood.ood.report.summary import most_unusual, verdict
+    from bnnood.ood.result_table import reasons_beside
 
     print(f"{summary.headline}.\n{summary.promise}")
     if summary.suspects:
         print(summary.suspects)
-    reasons = result.reasons_beside(summary.flags)
+    reasons = reasons_beside(result, summary.flags)
     for row in most_unusual(result)[:_LISTED]:
         figures = f"p = {result.p_value[row]:<8.2g} score {result.score[row]:<9.4g}"
         print(f"  {verdict(result, summary.flags, row):12} {figures} {printable(result.id[row])}")

@@ -8,13 +8,13 @@ import numpy as np
 from bnnood.data import image_files, pixels
 from bnnood.data.cells import is_number, level_of
 from bnnood.data.inputs import Inputs, as_single
+from bnnood.data.matching import check_names, require_same_parts
 from bnnood.runtime.checks import require_finite
-from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.tiles import power_of_two_below
 
 CHUNK_NUMBERS = 2**22
 _CHUNK_ROWS = 4096
-_MOST_NAMED = 6
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -51,10 +51,10 @@ class Conversion(NamedTuple):
                 )
             return inputs
         if self.kind == "outputs":
-            self._require_same_parts(inputs)
+            require_same_parts(self.output_widths or (), inputs)
             return inputs
         shape = inputs.array.shape
-        self._check_names(inputs)
+        check_names(self.columns, inputs)
         if self._is_single(inputs):
             inputs, shape = as_single(inputs), (1, *shape)
         if self.kind == "image" and len(shape) <= 2:
@@ -166,35 +166,6 @@ class Conversion(NamedTuple):
         place = {name: index for index, name in enumerate(given)}
         return [place[name] for name in fitted]
 
-    def _check_names(self, inputs: Inputs) -> None:
-        fitted = self.columns
-        given = inputs.columns
-        if not fitted or not given or tuple(given) == fitted:
-            return
-        if sorted(fitted) == sorted(given) and len(set(fitted)) == len(fitted):
-            return
-        missing = [name for name in fitted if name not in given]
-        extra = [name for name in given if name not in fitted]
-        problems = [f"it lacks {_some(missing)}"] if missing else []
-        problems += [f"it adds {_some(extra)}"] if extra else []
-        message = (
-            f"The columns of {inputs.name} differ from the fitted ones: "
-            f"{', and '.join(problems) or 'it has repeated names'}."
-        )
-        if len(missing) < len(fitted) or len(given) != len(fitted):
-            raise BnnoodError(f"{message} Use the same names.")
-        if not (all(map(str.isdigit, fitted)) or all(map(str.isdigit, given))):
-            warn(f"{message} They share no name, so they are matched by position.")
-
-    def _require_same_parts(self, inputs: Inputs) -> None:
-        given = output_widths(inputs)
-        if inputs.are_images or given != self.output_widths:
-            assert self.output_widths is not None
-            raise BnnoodError(
-                f"The detector was fitted on {_parts(self.output_widths)}, but {inputs.name} has "
-                f"{_parts(given)}. Give the same parts, as a bnnood.Output or in an .npz."
-            )
-
     def _require_own_scale(self, rows: np.ndarray, inputs: Inputs) -> None:
         """Catch bytes given for fractions or the reverse, where there is no rule to convert."""
         if self.value_range is None:
@@ -213,22 +184,6 @@ class Conversion(NamedTuple):
                 f"The detector was fitted on {self.dtype} values from {low:g} to {high:g}, but got "
                 f"{rows.dtype} values on another scale in {inputs.name}. Scale them as for fitting."
             )
-
-
-def output_widths(inputs: Inputs) -> tuple[int, ...]:
-    parts = (inputs.array, inputs.logits, inputs.features)
-    return tuple(0 if part is None else part.shape[-1] for part in parts)
-
-
-def _parts(widths: tuple[int, ...]) -> str:
-    names = ("embeddings", "logits", "features")
-    named = zip(names, widths, strict=True)
-    return " and ".join(f"{name} of width {width}" for name, width in named if width)
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def _require_no_text(inputs: Inputs, columns: Iterable[int]) -> None:

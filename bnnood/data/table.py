@@ -46,7 +46,7 @@ def inert(value: Any) -> Any:
 
 def _separator(path: Path) -> str:
     """The first separator that cuts most of the leading rows into several cells."""
-    fitting = {}
+    fitting: dict[str, int] = {}
     for separator in _SEPARATORS:
         sample = _sample(path, separator)
         if _is_cut(sample):

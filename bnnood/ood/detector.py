@@ -87,30 +87,9 @@ class Detector:
     @pinned_settings()
     def recalibrate(self, ordinary: Any, *, skip_unreadable: bool = False) -> Self:
         """A copy whose p-values refer to `ordinary`: inputs that it was not fitted on."""
-        scored, prints = self.score_ordinary(ordinary, skip_unreadable, "Calibrating")
+        scored, prints = score_ordinary(self, ordinary, skip_unreadable, "Calibrating")
         self.familiar.require_held_out(prints)
         return calibrated(self, scored, per_class=self.calibration.strata is not None)
-
-    def score_ordinary(
-        self, data: Any, skip_unreadable: bool, description: str
-    ) -> tuple[Scored, np.ndarray]:
-        """Not public. With the scores come fingerprints, which tell if an input was fitted on."""
-        prints = []
-
-        def chunks(inputs: Inputs) -> Iterator[Encoded]:
-            for converted in self.source.conversion.chunks(inputs):
-                prints.append(copies.fingerprints(converted))
-                yield self.source.encode(converted)
-
-        if is_stream_of_inputs(data):
-            scored = score_stream(
-                self._pieces(data, skip_unreadable),
-                lambda piece, start: self._score(chunks(piece), len(piece), None, start),
-            ).scored
-        else:
-            inputs = self._open(data, skip_unreadable)
-            scored = self._score(chunks(inputs), len(inputs), description)
-        return scored, np.concatenate(prints)
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file. An interrupted save leaves the old file whole."""
@@ -148,6 +127,28 @@ def load(path: PathLike, *, model: Any = None, encoder: PathLike | None = None) 
         encoder: A folder that holds the pretrained encoder, if it is no longer where it was.
     """
     return Detector(*detector_file.read(path, Request(encoder, model)))
+
+
+def score_ordinary(
+    detector: Detector, data: Any, skip_unreadable: bool, description: str
+) -> tuple[Scored, np.ndarray]:
+    """With the scores come fingerprints, which tell if an input was fitted on."""
+    prints = []
+
+    def chunks(inputs: Inputs) -> Iterator[Encoded]:
+        for converted in detector.source.conversion.chunks(inputs):
+            prints.append(copies.fingerprints(converted))
+            yield detector.source.encode(converted)
+
+    if is_stream_of_inputs(data):
+        scored = score_stream(
+            detector._pieces(data, skip_unreadable),
+            lambda piece, start: detector._score(chunks(piece), len(piece), None, start),
+        ).scored
+    else:
+        inputs = detector._open(data, skip_unreadable)
+        scored = detector._score(chunks(inputs), len(inputs), description)
+    return scored, np.concatenate(prints)
 
 
 def calibrated(

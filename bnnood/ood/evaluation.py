@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import betabinom
 
-from bnnood.ood.detector import Detector
+from bnnood.ood.detector import Detector, score_ordinary
 from bnnood.ood.evidence import assigned_classes
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.randomness import pinned_settings
@@ -70,7 +70,7 @@ def evaluate(
     if not isinstance(detector, Detector):
         raise BnnoodError("Give a detector, from bnnood.fit or bnnood.load.")
     rule = make_rule(None, None, alpha, None)
-    usual, prints = detector.score_ordinary(ordinary, skip_unreadable, "Scoring")
+    usual, prints = score_ordinary(detector, ordinary, skip_unreadable, "Scoring")
     harm = "hides false alarms. Evaluate on new ordinary inputs"
     detector.familiar.require_held_out(prints, "ordinary inputs", harm)
     _check_not_calibration(usual.score, detector.calibration_scores)

@@ -107,7 +107,8 @@ class Evidence(NamedTuple):
             )
             if self._names_columns:
                 columns = [self.source.conversion.column_name(x) for x in origins[comparable]]
-        names = Names(self.source.classes, columns)
+        labels = self.familiar.class_labels()
+        names = Names(self.source.classes if labels is None else labels, columns)
         return compare_batch(ordinary, batch, names, bool(self.calibration.is_cross_fitted))
 
     def _require(self, row: int) -> tuple[Inputs, int]:

@@ -1,5 +1,6 @@
 """What a detector remembers of the inputs that it was fitted on, beside its method's state."""
 
+import json
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -25,6 +26,15 @@ class Familiar(NamedTuple):
     thumbnails: np.ndarray | None = None
     """Their JPEG files, packed."""
     thumbnail_ends: np.ndarray | None = None
+    labels: np.ndarray | None = None
+    """The user's label for each of `classes`, as JSON. A model's own logits may be others."""
+
+    def with_labels(self, labels: np.ndarray) -> Self:
+        packed, _ = _pack([json.dumps(labels.tolist()).encode()])
+        return self._replace(labels=packed)
+
+    def class_labels(self) -> np.ndarray | None:
+        return None if self.labels is None else np.array(json.loads(self.labels.tobytes()))
 
     def with_ids(self, ids: Sequence[Any]) -> Self:
         if all(isinstance(name, Integral) and abs(int(name)) < 2**63 for name in ids):

@@ -16,7 +16,7 @@ from bnnood.data.opening import is_stream_of_inputs, open_inputs
 from bnnood.data.splits import Splits, make_splits, require_enough
 from bnnood.features.source import Encoded, Lesson, Request, Source
 from bnnood.features.sources import choose_source
-from bnnood.ood import cautions
+from bnnood.ood import arguments, cautions
 from bnnood.ood.calibration import Calibration
 from bnnood.ood.contract import Reference
 from bnnood.ood.cross_fitting import choose_reference, cross_fit
@@ -27,8 +27,6 @@ from bnnood.ood.reading import Ordinary, read_ordinary, thumbnail_of
 from bnnood.ood.sample import sample_of
 from bnnood.ood.scoring import Scored, finish, score_chunks
 from bnnood.ood.views.neighbours import BANK_SIZE
-from bnnood.runtime.checks import require_choice, require_seed, require_whole
-from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.randomness import key_of, pinned_settings
 from bnnood.runtime.storage import PathLike
 from bnnood.training.checkpoint import is_version_1
@@ -90,14 +88,14 @@ def fit(
         mean: With `std`, the model's normalisation of pixels from 0 to 1, for each channel.
         std: See `mean`.
     """
-    _check_arguments(method, encoder, model, calibration, epochs, seed)
+    arguments.check_choices(method, encoder, model, calibration, epochs, seed)
     about_model: dict[str, Any] = {
         "layers": layers,
         "image_size": image_size,
         "mean": mean,
         "std": std,
     }
-    _check_about_model(model, about_model)
+    arguments.check_about_model(model, about_model)
     inputs = open_inputs(data, skip_unreadable=skip_unreadable)
     require_enough(len(inputs))
     # A version 1 checkpoint fits only the features and splits that it was begun on.
@@ -108,7 +106,7 @@ def fit(
     trains = METHODS[method].train is not None
     source = choose_source(inputs, Request(encoder, model, as_given, trains, **about_model))
     classes, targets = labels_of(inputs, labels)
-    _check_labels(classes, method, per_class and model is None and inputs.logits is None)
+    arguments.check_labels(classes, method, per_class and model is None and inputs.logits is None)
     given_groups = groups_of(inputs, groups)
     if calibration is not None and not is_stream_of_inputs(calibration):
         opened = open_inputs(calibration, "the calibration data", skip_unreadable)
@@ -130,7 +128,7 @@ def fit(
     train_key, method_key = jax.random.split(key_of(seed))
     train = METHODS[method].train or Job.train
     source = source.fit(Lesson(train_key, training, validation, classes, epochs, checkpoint, train))
-    _check_labels(source.classes, "default", per_class)
+    arguments.check_labels(source.classes, "default", per_class)
 
     if is_cross_fitted:
         detector, held_out = _fit_on_all(method_key, source, inputs, ordinary, targets, seed)
@@ -139,6 +137,8 @@ def fit(
         detector, held_out = _fit_on_split(
             method_key, source, method, reference, inputs, ordinary, splits
         )
+    if classes is not None and detector.familiar.classes is not None:
+        detector = replace(detector, familiar=detector.familiar.with_labels(classes))
     if calibration is None:
         assert held_out is not None
         related = ordinary.groups
@@ -279,37 +279,3 @@ def _log_plan(
 
 def batch_of(inputs: np.ndarray, targets: np.ndarray | None, rows: np.ndarray) -> Batch:
     return {"input": inputs[rows]} | ({} if targets is None else {"target": targets[rows]})
-
-
-def _check_labels(classes: np.ndarray | None, method: str, per_class: bool) -> None:
-    if classes is None and METHODS[method].train:
-        raise BnnoodError(
-            f"The method {method} trains a classifier. Give labels, or use `default`."
-        )
-    if classes is None and per_class:
-        raise BnnoodError("A rate within each class needs labels of two or more classes.")
-
-
-def _check_about_model(model: Any, about_model: dict[str, Any]) -> None:
-    given = [name for name, value in about_model.items() if value is not None]
-    if given and model is None:
-        raise BnnoodError(f"{given[0]} describes your own model. Give --model (model=) too.")
-
-
-def _check_arguments(
-    method: str, encoder: Any, model: Any, calibration: Any, epochs: Any, seed: Any
-) -> None:
-    require_choice("method", method, METHODS)
-    if epochs is not None:
-        require_whole("epochs", epochs, 1)
-    require_seed(seed)
-    if model is not None and (encoder is not None or epochs is not None):
-        raise BnnoodError("Your own model is used as it is. Leave out encoder= and epochs=.")
-    if model is not None and METHODS[method].train:
-        others = ", ".join(name for name, other in METHODS.items() if not other.train)
-        raise BnnoodError(f"The method {method} trains its own network. With model=, use {others}.")
-    if model is not None and calibration is None:
-        raise BnnoodError(
-            "A model's training data cannot calibrate it. With model=, also pass calibration=: "
-            "ordinary inputs that it was not trained on (--model and --calibration)."
-        )

@@ -9,6 +9,7 @@ import numpy as np
 
 from bnnood.ood.evidence import Evidence
 from bnnood.ood.methods.arht_paper import asymptotic_p_value
+from bnnood.ood.result_table import columns_of
 from bnnood.ood.shift import Shift
 from bnnood.runtime.checks import require_whole
 from bnnood.runtime.errors import BnnoodError, import_extra
@@ -89,13 +90,6 @@ class Result:
         """
         return self.evidence.shift()
 
-    def reasons_beside(self, flags: np.ndarray) -> np.ndarray:
-        """Not public. As `reason`, but a flag always has one, however loose the level."""
-        words = self.reason.copy()
-        for row in np.flatnonzero(flags & (words == "")).tolist():
-            words[row] = self.evidence.reason(row)
-        return words
-
     def to_frame(
         self,
         *,
@@ -114,19 +108,7 @@ class Result:
             flags = apply_rule(rule, self.p_value, len(self.calibration_scores))
         else:
             flags = self.flag(fdr=fdr, fwer=fwer, alpha=alpha, procedure=procedure)
-        return pandas.DataFrame(self.table(flags), index=pandas.Index(self.id))
-
-    def table(self, flags: np.ndarray) -> dict[str, Any]:
-        """Not public. The columns of `scores.csv`."""
-        return {
-            "id": self.id,
-            "score": self.score,
-            "p_value": self.p_value,
-            "is_ood": flags,
-            "prediction": self.prediction,
-            "suspect": self.suspect,
-            "reason": self.reasons_beside(flags),
-        }
+        return pandas.DataFrame(columns_of(self, flags), index=pandas.Index(self.id))
 
     def _suspect_levels(self) -> np.ndarray:
         return np.clip(self.least_p_value, SUSPECT_RATE, _LOOSEST_SUSPECT_RATE)

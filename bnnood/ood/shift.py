@@ -93,7 +93,7 @@ def compare_batch(ordinary: Side, batch: Side, names: Names, is_cross_fitted: bo
             return Shift(p, "class mix", _mix_in_words(ordinary, batch, names))
 
     columns = _changed_columns(within, names)
-    beyond = np.mean(batch.scores > np.quantile(ordinary.scores, 0.95))
+    beyond = np.mean(batch.scores > np.quantile(ordinary.scores, 0.95, method="higher"))
     is_confined = bool(columns) and 2 * len(columns) <= len(set(names.columns or ()))
     if p_value(within.unusual) <= CAUSE_LEVEL:
         are_many = beyond > _MANY_UNFAMILIAR

@@ -41,6 +41,15 @@ def test_logits_in_an_npz_are_used(expected, command, tmp_path):
     np.testing.assert_allclose(result.reasons["margin"], expected.reasons["margin"], rtol=1e-4)
 
 
+def test_a_changed_mix_is_told_in_the_users_labels():
+    def among_ten(rows):
+        return Output(rows, np.pad(rows[:, :3], [(0, 0), (7, 0)]))
+
+    detector = bnnood.fit(among_ten(FITTED), LABELS + 7, calibration=among_ten(HELD_OUT))
+    rows, labels = blobs(150, seed=3)
+    assert detector.score(among_ten(rows[labels == 1])).shift.detail.startswith("class 8 went")
+
+
 def test_a_detector_of_embeddings_passes_over_logits(embedding_detector):
     with_logits = embedding_detector.score(Output(NEW, NEW[:, :3]))
     np.testing.assert_array_equal(with_logits.score, embedding_detector.score(NEW).score)

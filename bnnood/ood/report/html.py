@@ -7,6 +7,7 @@ import numpy as np
 from bnnood.data.thumbnails import picture_of
 from bnnood.ood.report.summary import Summary, most_unusual, summarise, verdict
 from bnnood.ood.result import Result
+from bnnood.ood.result_table import reasons_beside
 from bnnood.report.figures import distributions
 from bnnood.report.heat import overlay
 from bnnood.report.page import figure_url, image_url, picture_url, write_page
@@ -33,7 +34,7 @@ def write_report(
 
 
 def write_summary(result: Result, summary: Summary, path: PathLike) -> None:
-    reasons = result.reasons_beside(summary.flags)
+    reasons = reasons_beside(result, summary.flags)
     figure = distributions(result.score, result.p_value, result.calibration_scores)
     rows = most_unusual(result)[:SHOWN].tolist()
     entries = []

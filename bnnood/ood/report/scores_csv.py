@@ -7,11 +7,12 @@ import numpy as np
 
 from bnnood.data.table import inert
 from bnnood.ood.result import Result
+from bnnood.ood.result_table import columns_of
 from bnnood.runtime.storage import PathLike, atomic_path
 
 
 def write_scores(path: PathLike, result: Result, flags: np.ndarray) -> None:
-    table = result.table(flags)
+    table = columns_of(result, flags)
     with (
         atomic_path(path) as partial,
         partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
