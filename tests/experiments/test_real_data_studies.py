@@ -45,7 +45,7 @@ def test_defects_are_found_and_located(images, mask, tmp_path, tiny_hub):
 
 
 def test_the_cost_of_photographs_is_that_of_the_saved_file(tmp_path, tiny_hub):
-    names = [f"{row % 2}/{row}.png" for row in range(26)]
+    names = [f"{row % 3}/{row}.png" for row in range(26)]
     write_images(tmp_path / "data", plates(26, 0), names)
     photo_cost.run(photo_cost.Preset(24, 2, 1), tmp_path / "data", tmp_path / "out", 0)
     (row,) = json.loads((tmp_path / "out" / "results.json").read_text())["rows"]
