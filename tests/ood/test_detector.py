@@ -28,7 +28,10 @@ def test_a_score_does_not_depend_on_batch_or_position(image_detector):
         np.testing.assert_array_equal(part.p_value, np.atleast_1d(whole.p_value[rows]))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "method",
+    [pytest.param(name, marks=pytest.mark.slow if x.train else ()) for name, x in METHODS.items()],
+)
 def test_every_method_is_calibrated_batch_free_and_saved(method, tmp_path):
     held_out, (new, labels) = blobs(300, seed=1)[0], blobs(300, seed=2)
     epochs = 20 if method == "postnet" else 4  # Its flows start wide, and narrow slowly.
