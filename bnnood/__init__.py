@@ -7,6 +7,8 @@ from bnnood.runtime.exports import lazy_exports
 
 if TYPE_CHECKING:
     from bnnood import eeg, nn, sklearn, stats, training
+    from bnnood.auditing.result import Audit
+    from bnnood.auditing.run import audit
     from bnnood.nn.sampler import Output
     from bnnood.noisy.bundl import bundl_loss, bundl_multiclass_loss, bundl_uncertainty
     from bnnood.noisy.own_model import train_bundl
@@ -19,12 +21,14 @@ if TYPE_CHECKING:
     from bnnood.stats.two_sample import arht_test
 
 __all__ = [
+    "Audit",
     "BnnoodError",
     "BnnoodWarning",
     "Detector",
     "Output",
     "Result",
     "arht_test",
+    "audit",
     "bundl_loss",
     "bundl_multiclass_loss",
     "bundl_uncertainty",
@@ -44,10 +48,12 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {
+        "Audit": "auditing.result",
         "Detector": "ood.detector",
         "Output": "nn.sampler",
         "Result": "ood.result",
         "arht_test": "stats.two_sample",
+        "audit": "auditing.run",
         "bundl_loss": "noisy.bundl",
         "bundl_multiclass_loss": "noisy.bundl",
         "bundl_uncertainty": "noisy.bundl",

@@ -11,7 +11,7 @@ import bnnood
 
 PACKAGE = Path(bnnood.__file__).parent
 ORDER = ["runtime", "stats", "nn", "training", "data", "features", "report", "noisy", "ood"]
-ORDER += ["eeg", "cli"]
+ORDER += ["auditing", "eeg", "cli"]
 
 
 def imported_modules(source, package):

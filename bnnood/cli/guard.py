@@ -73,6 +73,9 @@ def fit(
     per_class: Annotated[
         bool, Option("--per-class", help="Hold the error rate within each class, rare ones too.")
     ] = False,
+    noisy_labels: Annotated[
+        bool, Option("--noisy-labels", help="Some labels are wrong: find them, and correct them.")
+    ] = False,
     model: Annotated[
         Path | None, Option(help="Your own model, as an ONNX file. It needs --calibration.")
     ] = None,
@@ -112,6 +115,7 @@ def fit(
         checkpoint=checkpoint,
         skip_unreadable=skip_unreadable,
         per_class=per_class,
+        noisy_labels=noisy_labels,
         model=model,
         layers=layers or None,
         image_size=_numbers("--image-size", image_size, int),

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from bnnood.cli import eeg, guard
+from bnnood.cli import audit, eeg, guard
 from bnnood.cli.messages import plain_errors
 from bnnood.cli.preparation import prepare
 
@@ -51,7 +51,7 @@ def demo(
     run_demo(out)
 
 
-for command in (guard.fit, guard.score, guard.evaluate, guard.recalibrate):
+for command in (guard.fit, guard.score, guard.evaluate, guard.recalibrate, audit.audit):
     app.command()(command)
 
 

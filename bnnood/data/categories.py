@@ -24,7 +24,7 @@ def index_categories(values: ArrayLike, count: int, name: str) -> tuple[np.ndarr
         )
     array = array.ravel()
     if array.dtype.kind in "Of":
-        missing = [row for row, value in enumerate(array) if _is_missing(value)]
+        missing = [row for row, value in enumerate(array) if is_missing(value)]
         if missing:
             raise BnnoodError(
                 f"Row {missing[0]} of {name} is missing. Fill it in, or drop the row."
@@ -56,5 +56,5 @@ def require_one_spelling(names: np.ndarray, what: str) -> None:
             )
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
     return value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>", "NaT"))

@@ -1,14 +1,18 @@
 """Delimited text as spreadsheets save it: any usual separator, empty rows, titles above."""
 
 import csv
+import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from bnnood.data.cells import is_number
 from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.storage import PathLike, atomic_path
 
 MAX_TABLE_BYTES = 4 * 2**30
 _SEPARATORS = "\t;|,"
@@ -35,13 +39,49 @@ def read_rows(path: Path) -> Iterator[Row]:
             f"{path} is over the limit of {MAX_TABLE_BYTES // 2**30} GiB for a table. "
             "Save it as .npy, which is streamed."
         )
-    return _split(path, _separator(path))
+    separator = _separator(path)
+    return (_unswallowed(row, separator, path) for row in _split(path, separator))
 
 
 def inert(value: Any) -> Any:
     """A cell to write. An apostrophe keeps a spreadsheet from running text as a formula."""
     is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if is_formula else value
+
+
+def write_table(
+    path: PathLike, header: Iterable[str], rows: Iterable[Iterable[Any]], separator: str = ","
+) -> None:
+    """Atomically. Truth values are written in lower case, and None and NaN as nothing."""
+    ending = "\r\n" if separator == "," else "\n"
+    with (
+        atomic_path(path) as partial,
+        partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        writer = csv.writer(file, delimiter=separator, lineterminator=ending)
+        writer.writerow(header)
+        writer.writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, float):
+        return None if math.isnan(value) else float(value)
+    return inert(value)
+
+
+def _unswallowed(row: Row, separator: str, path: Path) -> Row:
+    """A note may run over several lines, but a stray quote would take whole rows into it."""
+    for column, cell in enumerate(row.cells):
+        lines = cell.splitlines()
+        least = 1 if separator == "\t" else max(2, column)
+        if lines[1:] and any(line.count(separator) >= least for line in lines[min(column, 1) :]):
+            raise BnnoodError(
+                f"The cell {lines[0][:40]!r} of {path} starts with a quote that is not closed on "
+                "its line, which hides the rows below it. Remove the quote, or close it."
+            )
+    return row
 
 
 def _separator(path: Path) -> str:

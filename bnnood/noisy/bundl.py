@@ -86,7 +86,8 @@ def bundl_multiclass_loss(
         raise BnnoodError("Give two or more logits an example, or use bundl_loss for one.")
     _require_shapes(logits, labels, samples, logits.shape[:-1])
     _require_range("labels", labels, logits.shape[-1] - 1)
-    return _multiclass_loss(logits, labels, samples, _checked(uncertainty))
+    given = jax.nn.one_hot(labels, logits.shape[-1])
+    return corrected_cross_entropy(logits, given, samples, _checked(uncertainty))
 
 
 def smooth(labels: jax.Array) -> jax.Array:
@@ -108,12 +109,13 @@ def _binary_loss(
 
 
 @jax.jit
-def _multiclass_loss(
-    logits: jax.Array, labels: jax.Array, samples: jax.Array, override: Any
+def corrected_cross_entropy(
+    logits: jax.Array, given: jax.Array, samples: jax.Array, override: Any = None
 ) -> jax.Array:
+    """As `bundl_multiclass_loss`, with each label as a probability for each class."""
     classes = logits.shape[-1]
     floor = FLOOR / (classes - 1)
-    given = jnp.clip(jax.nn.one_hot(labels, classes), floor, 1 - FLOOR)
+    given = jnp.clip(given, floor, 1 - FLOOR)
     clipped = jnp.clip(samples, floor, 1 - FLOOR)
     clipped /= clipped.sum(axis=-1, keepdims=True)
     doubt = entr(clipped).sum(axis=-1).mean(axis=0) / jnp.log(classes)

@@ -1,4 +1,4 @@
-"""A binary classifier with dropout, cut at its first dropout so that draws share what precedes."""
+"""A classifier with dropout, cut at its first dropout so that draws share what precedes."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ def _no_mixing(key: jax.Array, batch: Any) -> Any:
 class Classifier(NamedTuple):
     name: str
     head: Callable[[Params, jax.Array, jax.Array], Output]
-    """`(params, key, features)` of one example, to one logit for each of its labels."""
+    """`(params, key, features)` of one example, to a logit for each binary label or each class."""
     trunk: Callable[[Params, jax.Array | None, jax.Array], jax.Array] = _no_trunk
     """`(params, key, inputs)` of a batch, to features. With a key it may augment the inputs."""
     mix: Callable[[jax.Array, Any], Any] = _no_mixing

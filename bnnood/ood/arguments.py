@@ -18,6 +18,11 @@ def check_labels(classes: np.ndarray | None, method: str, per_class: bool) -> No
         raise BnnoodError("A rate within each class needs labels of two or more classes.")
 
 
+def check_noisy_labels(classes: np.ndarray | None, noisy_labels: bool) -> None:
+    if noisy_labels and classes is None:
+        raise BnnoodError("--noisy-labels (noisy_labels=) needs labels of two or more classes.")
+
+
 def check_about_model(model: Any, about_model: dict[str, Any]) -> None:
     given = [name for name, value in about_model.items() if value is not None]
     if given and model is None:

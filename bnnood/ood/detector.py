@@ -18,6 +18,7 @@ from bnnood.ood.familiar import Familiar
 from bnnood.ood.result import Result
 from bnnood.ood.scoring import Scored, score_chunks
 from bnnood.ood.streaming import score_stream
+from bnnood.runtime import storage
 from bnnood.runtime.randomness import pinned_settings
 from bnnood.runtime.storage import PathLike
 
@@ -93,9 +94,7 @@ class Detector:
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file. An interrupted save leaves the old file whole."""
-        detector_file.write(
-            path, self.source, self.method, self.state, self.calibration, self.familiar
-        )
+        storage.save(path, detector_file.KIND, detector_file.VERSION, *described(self))
 
     def _open(self, data: Any, skip_unreadable: bool) -> Inputs:
         return self.source.conversion.batched(open_inputs(data, _NAME, skip_unreadable))
@@ -126,7 +125,14 @@ def load(path: PathLike, *, model: Any = None, encoder: PathLike | None = None) 
             found by itself, unless it has moved.
         encoder: A folder that holds the pretrained encoder, if it is no longer where it was.
     """
-    return Detector(*detector_file.read(path, Request(encoder, model)))
+    saved = storage.load(path, detector_file.KIND, detector_file.VERSION)
+    return Detector(*detector_file.restore(saved, Request(encoder, model)))
+
+
+def described(detector: Detector) -> tuple[dict[str, Any], storage.Tree]:
+    return detector_file.describe(
+        detector.source, detector.method, detector.state, detector.calibration, detector.familiar
+    )
 
 
 def score_ordinary(

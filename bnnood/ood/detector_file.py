@@ -1,5 +1,7 @@
 """A detector's saved form. docs/files.md describes the format."""
 
+from typing import Any
+
 import numpy as np
 
 from bnnood.data.conversion import Conversion
@@ -19,14 +21,10 @@ KIND = "detector"
 VERSION = 2
 
 
-def write(
-    path: storage.PathLike,
-    source: Source,
-    method: str,
-    state: State,
-    calibration: Calibration,
-    familiar: Familiar,
-) -> None:
+def describe(
+    source: Source, method: str, state: State, calibration: Calibration, familiar: Familiar
+) -> tuple[dict[str, Any], storage.Tree]:
+    """The header and the arrays, for a file of their own or for a part of another."""
     source_header, source_arrays = source.describe()
     header = {
         "method": method,
@@ -36,14 +34,14 @@ def write(
         "streams": sample_streams(),
     }
     arrays = to_tree({"state": state, "calibration": calibration, "familiar": familiar})
-    storage.save(path, KIND, VERSION, header | source_header, arrays | source_arrays)
+    return header | source_header, arrays | source_arrays
 
 
-def read(
-    path: storage.PathLike, request: Request
+def restore(
+    saved: storage.Saved, request: Request
 ) -> tuple[Source, str, State, Calibration, Familiar]:
-    """What `write` was given."""
-    saved = storage.load(path, KIND, VERSION)
+    """What `describe` was given."""
+    path = saved.path
     if saved.version == 1:
         saved = from_version_1(saved)
     header = saved.header

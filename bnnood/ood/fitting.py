@@ -55,6 +55,7 @@ def fit(
     image_size: int | Sequence[int] | None = None,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
+    noisy_labels: bool = False,
 ) -> Detector:
     """Learn what is ordinary, and calibrate on the same data without any input judging itself.
 
@@ -87,6 +88,8 @@ def fit(
         image_size: With `model=`, the side, or the height and width, that images are resized to.
         mean: With `std`, the model's normalisation of pixels from 0 to 1, for each channel.
         std: See `mean`.
+        noisy_labels: Judge the labels as `audit` does, train with BUNDL, and count each input
+            for its likeliest class.
     """
     arguments.check_choices(method, encoder, model, calibration, epochs, seed)
     about_model: dict[str, Any] = {
@@ -107,6 +110,7 @@ def fit(
     source = choose_source(inputs, Request(encoder, model, as_given, trains, **about_model))
     classes, targets = labels_of(inputs, labels)
     arguments.check_labels(classes, method, per_class and model is None and inputs.logits is None)
+    arguments.check_noisy_labels(classes, noisy_labels)
     given_groups = groups_of(inputs, groups)
     if calibration is not None and not is_stream_of_inputs(calibration):
         opened = open_inputs(calibration, "the calibration data", skip_unreadable)
@@ -127,7 +131,17 @@ def fit(
     validation = batch_of(ordinary.encoded, targets, splits.validation)
     train_key, method_key = jax.random.split(key_of(seed))
     train = METHODS[method].train or Job.train
-    source = source.fit(Lesson(train_key, training, validation, classes, epochs, checkpoint, train))
+    lesson = Lesson(train_key, training, validation, classes, epochs, checkpoint, train)
+    if noisy_labels and targets is not None:
+        from bnnood.ood.label_noise import fit_on_noisy_labels  # Most fits need not import it.
+
+        taught = np.concatenate([splits.training, splits.validation])
+        source, targets[taught] = fit_on_noisy_labels(
+            source, lesson, ordinary.every_group()[taught]
+        )
+        training = batch_of(ordinary.encoded, targets, splits.training)
+    else:
+        source = source.fit(lesson)
     arguments.check_labels(source.classes, "default", per_class)
 
     if is_cross_fitted:

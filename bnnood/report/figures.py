@@ -17,6 +17,12 @@ def save_figure(figure: Figure, path: PathLike) -> None:
         figure.savefig(partial, dpi=110)
 
 
+def plain_label(name: object, longest: int = 18) -> str:
+    """matplotlib would read dollar signs as mathematics, and its font lacks many scripts."""
+    text = "".join(c if c.isprintable() and ord(c) < 0x500 else "?" for c in str(name))
+    return text[:longest].replace("$", r"\$")
+
+
 def plot_scores(axes: Any, score_sets: Mapping[str, np.ndarray]) -> None:
     """Histograms, the first set filled. The axis ends where the scores thin out."""
     ordinary, *others = score_sets.values()

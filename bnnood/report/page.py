@@ -27,6 +27,14 @@ def figure_url(figure: Figure) -> str:
     return image_url(png.getvalue(), "png")
 
 
+def line_art_url(figure: Figure) -> str:
+    """With few colours, which takes a third of the bytes."""
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=160, pil_kwargs={"compress_level": 0})
+    with Image.open(png) as picture:
+        return picture_url(picture.convert("RGB").quantize(64, Image.Quantize.FASTOCTREE))
+
+
 def picture_url(picture: Image.Image) -> str:
     png = io.BytesIO()
     picture.save(png, "png")

@@ -27,7 +27,12 @@ class Job(NamedTuple):
         changes: dict[str, Any] = {"variational": False, "dropout": 0.0} | settings
         return self._replace(network=self.network.clone(**changes))
 
-    def train(self, task: Task | None = None, learned: Params | None = None) -> TrainedNetwork:
+    def train(
+        self,
+        task: Task | None = None,
+        learned: Params | None = None,
+        start: TrainedNetwork | None = None,
+    ) -> TrainedNetwork:
         from bnnood.training.recipe import train_network  # Scoring need not import the optimiser.
 
-        return train_network(*self, task, learned)
+        return train_network(*self, task, learned, start)

@@ -63,18 +63,22 @@ def train_network(
     checkpoint: PathLike | None = None,
     task: Task | None = None,
     learned: Params | None = None,
+    start: TrainedNetwork | None = None,
 ) -> TrainedNetwork:
     """Learn `data["target"]` from `data["input"]`, or without targets the images' rotation.
 
-    Another `task` may have parameters of its own, which start as `learned`.
+    Another `task` may have parameters of its own, which start as `learned`. With `start`, that
+    network is trained further.
     """
     if not network.outputs:
         return TrainedNetwork(network, {}, fit_scaling(data["input"]))
     init_key, train_key = jax.random.split(key)
-    params = initialise(init_key, network, data["input"][:1].astype(np.float32))
-    params |= {LEARNED: learned} if learned else {}
-    patch_size = network.patch_size if recipe.whiten else None
-    scaling = fit_scaling(data["input"], patch_size)
+    if start is None:
+        params = initialise(init_key, network, data["input"][:1].astype(np.float32))
+        params |= {LEARNED: learned} if learned else {}
+        scaling = fit_scaling(data["input"], network.patch_size if recipe.whiten else None)
+    else:
+        params, scaling = start.params, start.scaling
     task = task or (tasks.classification if "target" in data else tasks.rotation)
     objective = task(tasks.predictor(network, scaling, recipe.augmentation))
     if network.variational:

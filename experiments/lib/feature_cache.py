@@ -12,10 +12,13 @@ import numpy as np
 from bnnood import Detector
 from bnnood.data.opening import open_inputs
 from bnnood.features.pretrained import PretrainedSource
-from bnnood.features.source import Encoded
+from bnnood.features.source import Encoded, Request
 from bnnood.features.sources import SOURCES
+from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.storage import atomic_path, checksum
 from bnnood.runtime.tiles import join_rows
+
+_IMAGES_IN_A_FILE = 250
 
 
 @contextmanager
@@ -48,6 +51,24 @@ def cached_features(out: Path) -> Iterator[None]:
 def features_of(detector: Detector, images: Any) -> Encoded:
     """What a detector's pretrained encoder gives, for its rivals to use."""
     return join_rows(detector.source.chunks(open_inputs(images)))
+
+
+def embeddings_of(images: np.ndarray, out: Path, encoder: str = "dinov2") -> np.ndarray:
+    """The class tokens of many small images, kept in the same folder a few hundred to a file."""
+    source = PretrainedSource.choose(open_inputs(images), Request(encoder, as_given=True))
+    assert source is not None
+    parts = []
+    with progress_bar("Encoding", len(images), "image") as bar:
+        for start in range(0, len(images), _IMAGES_IN_A_FILE):
+            piece = images[start : start + _IMAGES_IN_A_FILE]
+            name = checksum(source.origin.sha256, {"images": piece})
+            path = out.parent / "features" / f"{name[:32]}.npy"
+            if not path.exists():
+                with atomic_path(path) as partial:
+                    np.save(partial, join_rows(source.chunks(open_inputs(piece))).inputs)
+            parts.append(np.load(path))
+            bar.update(len(piece))
+    return np.concatenate(parts)
 
 
 def _holds(path: Path, parts: tuple[str, ...]) -> bool:

@@ -1,0 +1,1 @@
+"""The audit of a labelled data set: wrong labels, strangers and duplicates."""

@@ -1,0 +1,115 @@
+"""One pass over the inputs, which turns each into a point whose distances mean something."""
+
+import logging
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from bnnood.data import copies, pixels, survey
+from bnnood.data.conversion import Conversion
+from bnnood.data.inputs import Inputs
+from bnnood.features.columns import is_continuous
+from bnnood.features.source import Request, Source
+from bnnood.features.sources import SOURCES, choose_source
+from bnnood.runtime.checks import require_room
+from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.progress import progress_bar
+from bnnood.runtime.storage import PathLike
+from bnnood.runtime.tiles import join_rows
+
+logger = logging.getLogger("bnnood")
+
+PIXELS = "pixels"
+_PIXEL_SIDE = 32
+_SKETCH_SIDE = 16
+_LEAST_CONTRAST = 4.0
+"""Of 255. A blank image's noise is not magnified beyond this."""
+_SURVEYED_ROWS = 1000
+
+
+class Reading(NamedTuple):
+    """Each array has a row for each input."""
+
+    kind: Literal["photographs", "pixels", "embeddings", "table"]
+    points: np.ndarray
+    fingerprints: np.ndarray | None
+    """None if identical rows are chance, and not copies."""
+    sketches: np.ndarray | None
+    """In which near copies lie close together. None for a table of categories and counts."""
+    conversion: Conversion
+    column_origins: np.ndarray | None = None
+
+
+def read_inputs(inputs: Inputs, encoder: PathLike | None) -> Reading:
+    if not inputs.are_images:
+        if encoder is not None:
+            raise BnnoodError(f"{inputs.name} holds rows, which need no encoder. Leave it out.")
+        return _read_rows(inputs)
+    side, is_grey = survey.survey_images(inputs)
+    # Small grey images are mostly characters, which pixels tell apart in a hundredth of the time.
+    is_small = side < _PIXEL_SIDE or (is_grey and side <= survey.MAX_SIDE)
+    if str(encoder).lower() == PIXELS or (encoder is None and is_small):
+        logger.info("Encoder: pixels. For photographs, however small, give --encoder dinov2.")
+        side = int(np.clip(side, survey.MIN_SIDE, _PIXEL_SIDE))
+        return _read_images(inputs, survey.for_network(inputs, side), None)
+    source = SOURCES["pretrained"].choose(inputs, Request(encoder or "dinov2", as_given=True))
+    if source is None:
+        raise BnnoodError(f"An audit's encoders are dinov2, its folder, and pixels; not {encoder}.")
+    return _read_images(inputs, source.conversion, source)
+
+
+def _read_images(inputs: Inputs, conversion: Conversion, source: Source | None) -> Reading:
+    parts = []
+    with progress_bar("Encoding" if source else "Reading", len(inputs), "image") as bar:
+        for images in conversion.chunks(inputs):
+            points = source.encode(images).inputs if source else images.reshape(len(images), -1)
+            require_room(4 * points[0].size * len(inputs), inputs.name)
+            sketches = _sketches(images, conversion)
+            parts.append((points.astype(np.float32), copies.fingerprints(images), sketches))
+            bar.update(len(images))
+    points, fingerprints, sketches = join_rows(parts)
+    if source is None:
+        return Reading("pixels", points, fingerprints, sketches, conversion)
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    return Reading("photographs", points, fingerprints, sketches, conversion)
+
+
+def _sketches(images: np.ndarray, conversion: Conversion) -> np.ndarray:
+    """So small that resizing and compression leave them alone, and all of one contrast."""
+    if conversion.value_range:
+        images = np.interp(images, conversion.value_range, (0, 255)).astype(np.float32)
+    side = min(_SKETCH_SIDE, images.shape[1])
+    small = pixels.conform(images, (side, side, images.shape[-1])).astype(np.float32)
+    centred = small - small.mean(axis=(1, 2), keepdims=True)
+    # A flat colour is all that tells some images apart, so a little of it is kept.
+    flat = (centred + (small - centred) / 10).reshape(len(small), -1)
+    return flat / (centred.std(axis=(1, 2, 3))[:, None] + _LEAST_CONTRAST)
+
+
+def _read_rows(inputs: Inputs) -> Reading:
+    if inputs.logits is not None:
+        logger.info("The logits go unused, since their model may have learned these very labels.")
+    inputs = replace(inputs, logits=None, features=None)
+    source = choose_source(inputs, Request())
+    rows = np.concatenate(list(source.conversion.chunks(inputs)))
+    points = np.concatenate([chunk.inputs for chunk in source.chunks(inputs)])
+    if source.nature == "embeddings":
+        fingerprints = copies.fingerprints(rows)
+        return Reading("embeddings", points, fingerprints, points, source.conversion)
+    # Names and dates are left out of the points, and do not make a copy another row.
+    read_columns = np.unique(np.asarray(source.column_origins))
+    rows = rows[:, read_columns]
+    fingerprints = copies.fingerprints(rows)
+    are_natural = copies.repeat_by_nature(rows, fingerprints)
+    if are_natural:
+        logger.info("These columns allow so few rows that identical ones do not count as copies.")
+    is_measured = not are_natural and is_continuous(points[:_SURVEYED_ROWS])
+    return Reading(
+        "table",
+        points,
+        None if are_natural else fingerprints,
+        points if is_measured else None,
+        source.conversion,
+        source.column_origins,
+    )

@@ -1,0 +1,121 @@
+"""From a labelled data set to its `Audit`."""
+
+import logging
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bnnood.auditing.duplicates import find_copies, numbered_groups
+from bnnood.auditing.given_labels import UNLABELLED, given_labels
+from bnnood.auditing.reading import read_inputs
+from bnnood.auditing.result import Audit, Workings
+from bnnood.auditing.strangers import FENCE, score_strangers
+from bnnood.data.copies import join_copies
+from bnnood.data.groups import groups_of
+from bnnood.data.opening import open_inputs
+from bnnood.noisy.probe import judge_features
+from bnnood.noisy.transitions import expected_counts
+from bnnood.runtime.checks import require_seed
+from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.randomness import key_of, pinned_settings
+from bnnood.runtime.storage import PathLike
+
+logger = logging.getLogger("bnnood")
+
+MIN_INPUTS = 10
+MAX_INPUTS = 1_000_000
+_AMBIGUOUS = 0.5
+"""In bits: the entropy of odds of about eight to one."""
+
+
+@pinned_settings()
+def audit(
+    data: Any,
+    labels: ArrayLike | None = None,
+    *,
+    encoder: PathLike | None = None,
+    groups: ArrayLike | PathLike | None = None,
+    seed: int = 0,
+    skip_unreadable: bool = False,
+) -> Audit:
+    """Find the wrong labels, the strangers and the duplicates in a data set. Nothing is changed.
+
+    No input is judged by a model that trained on it, on a copy of it or on its group.
+
+    Args:
+        data: Anything that `fit` takes.
+        labels: A number or string for each input; None, NaN or "" where it has none. By default,
+            those that the data hold, such as the subfolders of a folder.
+        encoder: For images: "dinov2", a DINOv2 folder, or "pixels". The default is pixels for
+            images under 32 px and grey ones up to 64 px, and else DINOv2.
+        groups: A patient, video or the like for each input, in any form that `fit` takes.
+        seed: Fixes the folds and the training.
+        skip_unreadable: Warn about a broken image file and go on, instead of stopping.
+    """
+    require_seed(seed)
+    inputs = open_inputs(data, skip_unreadable=skip_unreadable)
+    _require_size(len(inputs))
+    given = given_labels(inputs, labels)
+    given_groups = groups_of(inputs, groups)
+    reading = read_inputs(inputs, encoder)
+    logger.info("Inputs: %s; classes: %s.", f"{len(inputs):,}", f"{len(given.classes):,}")
+
+    each = np.arange(len(inputs))
+    copy_of = each
+    if reading.fingerprints is not None:
+        copy_of = find_copies(reading.fingerprints, reading.sketches)
+    related = join_copies(copy_of, given_groups)
+    related = each if related is None else related
+    if len(np.unique(related)) < 3:
+        raise BnnoodError(
+            "These inputs are all copies of one or two, or in one or two groups, so none can be "
+            "judged by the others. Give more data, or finer groups."
+        )
+
+    targets = given.targets
+    judgement = judge_features(key_of(seed), reading.points, targets, related, len(given.classes))
+    judged = judgement.is_judged
+    doubt = judgement.doubt(targets)
+    wrong_share = float(doubt[judged].mean()) if judged.any() else 0.0
+    is_issue = judged & (doubt > 0.5)
+    suggested = np.where(targets == UNLABELLED, judgement.likeliest, targets)
+    if is_issue.any():
+        is_other = np.arange(len(given.classes)) != targets[is_issue, None]
+        suggested[is_issue] = np.argmax(judgement.beliefs[is_issue] * is_other, axis=1)
+
+    are_directions = reading.kind == "photographs"
+    strangeness = score_strangers(reading.points, targets, related, copy_of, are_directions, seed)
+    found = Audit(
+        id=inputs.ids,
+        label=given.names(targets),
+        suggested=given.names(suggested),
+        # With nothing to judge a label by, it is as doubtful as any other.
+        label_doubt=np.where(judged, doubt, np.where(targets == UNLABELLED, np.nan, wrong_share)),
+        label_issue=is_issue,
+        score=strangeness.score,
+        p_value=strangeness.p_value,
+        duplicate_group=numbered_groups(copy_of),
+        stranger=strangeness.score > FENCE,
+        uncertainty=judgement.uncertainty,
+        ambiguous=judgement.uncertainty >= _AMBIGUOUS,
+        wrong_share=wrong_share,
+        classes=given.classes,
+        confusion=expected_counts(judgement.beliefs[judged], targets[judged]),
+        workings=Workings(
+            inputs, reading, targets, suggested, judgement.likeliest, judged, judgement.skill
+        ),
+    )
+    for caution in found.cautions:
+        warn(caution)
+    return found
+
+
+def _require_size(count: int) -> None:
+    if count < MIN_INPUTS:
+        raise BnnoodError(f"An audit needs at least {MIN_INPUTS} inputs, and got {count}.")
+    if count > MAX_INPUTS:
+        raise BnnoodError(
+            f"There are {count:,} inputs, and an audit's limit is {MAX_INPUTS:,}. Audit a part at "
+            "a time."
+        )

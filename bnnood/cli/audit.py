@@ -1,0 +1,76 @@
+"""The `bnnood audit` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import bnnood
+from bnnood.cli.guard import SkipUnreadable
+from bnnood.cli.messages import printable
+from bnnood.cli.preparation import prepare
+from bnnood.runtime.errors import BnnoodError
+
+_LISTED = 10
+_LISTED_PAIRS = 3
+
+
+def audit(
+    data: Annotated[
+        Path,
+        Argument(
+            metavar="DATA",
+            help="A folder of images with a subfolder for each class; or an .npz, a CSV or a "
+            "Parquet file with a column `label`.",
+        ),
+    ],
+    out: Annotated[Path, Option(help="The table to write.")] = Path("audit.csv"),
+    report: Annotated[Path | None, Option(help="An HTML report to write.")] = None,
+    encoder: Annotated[
+        str | None,
+        Option(
+            help="For images: dinov2, a DINOv2 folder, or pixels. By default, pixels for images "
+            "under 32 px and grey ones up to 64 px."
+        ),
+    ] = None,
+    groups: Annotated[
+        str | None,
+        Option(help="Keep related inputs together: `folder`, or a CSV with columns id and group."),
+    ] = None,
+    seed: Annotated[int, Option(help="Fixes the folds and the training.")] = 0,
+    skip_unreadable: SkipUnreadable = False,
+) -> None:
+    """Find wrong labels, strangers and duplicates. Your files are never changed."""
+    written = [path for path in (out, report) if path]
+    _require_no_input(written, data)
+    prepare([out, report], [data, Path(groups) if groups else None])
+    found = bnnood.audit(
+        data, encoder=encoder, groups=groups, seed=seed, skip_unreadable=skip_unreadable
+    )
+    found.write_csv(out)
+    _print_summary(found)
+    if report is not None:
+        found.write_report(report)
+    print(f"Wrote {' and '.join(map(str, written))}.")
+
+
+def _require_no_input(written: list[Path], data: Path) -> None:
+    from bnnood.data.image_files import SUFFIXES
+    from bnnood.data.opening import PARQUET_SUFFIXES
+    from bnnood.runtime.storage import real_path
+
+    for path in written:
+        is_input = real_path(path).suffix.lower() in (*SUFFIXES, *PARQUET_SUFFIXES)
+        if data.is_dir() and is_input and path.exists():
+            raise BnnoodError(f"Writing {path} would overwrite data. Choose another path.")
+
+
+def _print_summary(found: "bnnood.Audit") -> None:
+    print(f"{found.headline}.")
+    if found.workings.is_judged.any():
+        print(f"About {found.wrong_share:.1%} of the labels are estimated to be wrong.")
+    for label, suggested, count in found.confused[:_LISTED_PAIRS]:
+        print(printable(f"Labelled {label}, but likely {suggested}: {count:,}"))
+    for row in found.worst_first[:_LISTED]:
+        change = f"{found.label[row]} -> {found.suggested[row]}"
+        print(printable(f"  {found.id[row]}: {change} ({found.note[row]})"))

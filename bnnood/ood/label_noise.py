@@ -1,0 +1,70 @@
+"""Fitting a source when some labels are wrong. The calibration split has no part in it."""
+
+import logging
+from functools import partial
+
+import jax
+import numpy as np
+
+from bnnood.features.network import NetworkSource
+from bnnood.features.source import Lesson, Source
+from bnnood.nn.networks import NETWORKS
+from bnnood.nn.sampler import sample_chunks
+from bnnood.noisy.encoders import network_learner, train_with_bundl
+from bnnood.noisy.judging import Judgement, as_points, judge_labels
+from bnnood.noisy.probe import judge_features
+from bnnood.runtime.randomness import fixed_keys
+from bnnood.runtime.tiles import join_rows
+from bnnood.training.job import Job
+
+logger = logging.getLogger("bnnood")
+
+_NETWORK_FOLDS = 3
+_EMBEDDING_DRAWS = 4
+
+
+def fit_on_noisy_labels(
+    source: Source, lesson: Lesson, groups: np.ndarray
+) -> tuple[Source, np.ndarray]:
+    """The fitted source, and each input's likeliest class, for the classes' statistics.
+
+    That and `groups` cover the lesson's training inputs, and then its validation inputs.
+    """
+    data = join_rows([lesson.training, lesson.validation])
+    is_trained_here = isinstance(source, NetworkSource)
+    source = source if is_trained_here else source.fit(lesson)
+    beliefs = _judge(source, lesson, data["input"], data["target"], groups).beliefs
+    likeliest = beliefs.argmax(axis=1).astype(np.int32)
+    # A class that lost every member would have no statistics.
+    likeliest = np.where(np.isin(data["target"], likeliest), likeliest, data["target"])
+    trusted = likeliest == data["target"]
+    doubted = f"{np.sum(~trusted):,} of {len(trusted):,}"
+    logger.info("Labels: %s are doubted, and count for their likeliest class.", doubted)
+    if not is_trained_here:
+        return source, likeliest
+    size = len(lesson.training["target"])
+    corrected = data | {"target": likeliest, "belief": beliefs}
+    training = {name: column[:size] for name, column in corrected.items()}
+    validation = {name: column[size:] for name, column in corrected.items()}
+    # A baseline with a loss of its own keeps it, and learns the corrected labels.
+    is_plain = lesson.train is Job.train
+    train = partial(train_with_bundl, trusted=trusted[:size]) if is_plain else lesson.train
+    fitted = source.fit(lesson._replace(training=training, validation=validation, train=train))
+    return fitted, likeliest
+
+
+def _judge(
+    source: Source, lesson: Lesson, inputs: np.ndarray, targets: np.ndarray, groups: np.ndarray
+) -> Judgement:
+    assert lesson.classes is not None
+    classes = len(lesson.classes)
+    key = jax.random.fold_in(lesson.key, 1)
+    if not isinstance(source, NetworkSource):
+        chunks = sample_chunks(source.model, fixed_keys(_EMBEDDING_DRAWS), inputs, "Encoding")
+        inputs = join_rows(chunk.embedding.mean(axis=1) for chunk in chunks)
+    elif inputs.ndim > 2:
+        network = NETWORKS[source.architecture](classes, variational=True)
+        learner = network_learner(network, inputs, lesson.epochs)
+        points = as_points(inputs)
+        return judge_labels(key, learner, points, targets, groups, classes, _NETWORK_FOLDS)
+    return judge_features(key, inputs, targets, groups, classes)
