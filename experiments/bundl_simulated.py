@@ -12,10 +12,10 @@ import numpy as np
 from bnnood.eeg import clips, onset_zone
 from bnnood.eeg.electrodes import ELECTRODES
 from bnnood.eeg.events import Event, to_mask
-from bnnood.eeg.fitting import default_schedule
 from bnnood.eeg.io.recording import from_array
 from bnnood.eeg.model import SeizureModel
 from bnnood.eeg.prediction import find_events, predict
+from bnnood.eeg.published_training import default_schedule
 from bnnood.eeg.report.figures import scalp_maps, timelines
 from bnnood.eeg.signal import Signal, SignalSettings
 from bnnood.eeg.simulator.label_noise import LABEL_NOISES, SEVERITY, mislabel
@@ -37,6 +37,8 @@ SETTINGS = SignalSettings(ELECTRODES)
 DOUBTED = {"under": "under", "missed": "under", "mixed": "both"}
 """BUNDL's `noise` for each kind of label noise; for any other, its default."""
 PAIR = ("bundl", "ce")
+_FAR_GAINS = (0.8, 2.5)
+"""Times the usual spread, which is 0.6 of the focus."""
 KEYS = ("network", "noise_level", "label_noise", "epochs", "loss")
 COLUMNS = {
     "network": "network",
@@ -67,6 +69,8 @@ class Cell(NamedTuple):
     """Added to the seed."""
     epochs: int
     noise_level: int = 2
+    spreads_far: bool = False
+    """Whether each seizure soon shows elsewhere too, in half the patients more strongly."""
 
 
 class Preset(NamedTuple):
@@ -98,6 +102,14 @@ PRESETS = {
             Cell("deepsoz", "over", ("pretrain", *PAIR), range(1), epochs=4),
             Cell("tgcn", "over", ("pretrain", *PAIR), range(1), epochs=2),
         ),
+    ),
+    "zones": Preset(
+        patients=(48, 2, 60),
+        recordings=1,
+        seconds=180,
+        clip_seconds=30,
+        zone_epochs=12,
+        cells=(Cell("deepsoz", "over", PAIR, range(1), epochs=5, noise_level=3, spreads_far=True),),
     ),
     "paper": Preset(
         patients=(96, 12, 12),
@@ -152,7 +164,7 @@ def zone_table(rows: list[Row]) -> str:
 
 
 def _run_cell(preset: Preset, cell: Cell, seed: int, figures: Path) -> list[Row]:
-    training, validation, test = _cohort(preset, cell.noise_level, seed)
+    training, validation, test = _cohort(preset, cell.noise_level, cell.spreads_far, seed)
     rng, seconds = np.random.default_rng(seed), preset.seconds
     training_events, validation_events, test_events = (
         [mislabel(rng, case.seizure, seconds, cell.label_noise, SEVERITY) for case in cases]
@@ -203,11 +215,15 @@ def _run_cell(preset: Preset, cell: Cell, seed: int, figures: Path) -> list[Row]
 
 
 @lru_cache(maxsize=1)
-def _cohort(preset: Preset, noise_level: int, seed: int) -> list[list[Case]]:
+def _cohort(preset: Preset, noise_level: int, spreads_far: bool, seed: int) -> list[list[Case]]:
     rng, parts = np.random.default_rng([seed, noise_level]), []
     for count in preset.patients:
         cases = []
         for patient in (make_patient(rng) for _ in range(count)):
+            if spreads_far:
+                patient = patient._replace(
+                    spread=rng.uniform(*_FAR_GAINS) * make_patient(rng).focus
+                )
             for _ in range(preset.recordings):
                 signals, seizure = record(rng, patient, preset.seconds, noise_level)
                 recording = from_array("simulated", signals, ELECTRODES, RATE)

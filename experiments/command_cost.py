@@ -15,9 +15,9 @@ import numpy as np
 from PIL import Image
 
 from bnnood import eeg
+from bnnood.eeg.clips import CLIP_SECONDS
 from bnnood.eeg.electrodes import ELECTRODES
-from bnnood.eeg.fitting import CLIP_SECONDS
-from bnnood.eeg.io.recording import open_recording
+from bnnood.eeg.io.opening import open_recording
 from bnnood.eeg.networks import initial_params
 from bnnood.eeg.signal import Signal, SignalSettings
 from experiments.lib import common, peak_memory
@@ -32,7 +32,9 @@ class Preset(NamedTuple):
     widths: tuple[int, ...] = (512, 128, 2048)
     """The first is also scored at ten times the rows."""
     draws_and_widths: tuple[tuple[int, int], ...] = ((300, 84), (3000, 84), (300, 512), (300, 2048))
-    hours: tuple[int, ...] = (10, 24)
+    hours: tuple[int, ...] = (24,)
+    audited: tuple[int, int] = (50_000, 384)
+    parts: tuple[str, ...] = ("images", "embeddings", "arht-paper", "published networks")
 
 
 class Command(NamedTuple):
@@ -42,7 +44,7 @@ class Command(NamedTuple):
     """Otherwise it starts with no compiled code on disk."""
 
 
-PRESETS = {"laptop": Preset()}
+PRESETS = {"laptop": Preset(), "labels": Preset(parts=("audit", "eeg"))}
 _PAPER_IMAGES = 64
 _EEG_SECONDS = 600
 
@@ -51,16 +53,19 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
     rng, rows = np.random.default_rng(seed), []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for command in itertools.chain(
-            _on_images(folder, rng),
-            _on_embeddings(folder, preset, rng),
-            _with_arht_paper(folder, preset, rng),
-            _on_eeg(folder, preset, seed),
-        ):
+        parts = {
+            "images": _on_images(folder, rng),
+            "embeddings": _on_embeddings(folder, preset, rng),
+            "arht-paper": _with_arht_paper(folder, preset, rng),
+            "published networks": _with_published_networks(folder, seed),
+            "audit": _auditing(folder, preset, rng),
+            "eeg": _on_eeg(folder, preset, seed),
+        }
+        for command in itertools.chain(*(parts[name] for name in preset.parts)):
             rows.append({"work": command.work} | _measure(command, folder))
     sources = {
         "inputs": "simulated: random pixels, and a mixture of 10 Gaussians",
-        "eeg": "simulated: ten minutes of 19 channels, repeated; untrained networks",
+        "eeg": "simulated: ten minutes of 19 channels, repeated; the paper's networks untrained",
     }
     common.write_results(out, table(rows), rows, preset, seed, sources)
 
@@ -102,25 +107,49 @@ def _with_arht_paper(folder: Path, preset: Preset, rng: np.random.Generator) -> 
         yield Command(work, "score paper few.npy")
 
 
+def _auditing(folder: Path, preset: Preset, rng: np.random.Generator) -> Iterator[Command]:
+    count, width = preset.audited
+    truth = rng.integers(0, 10, count)
+    centres = 0.3 * rng.standard_normal((10, width), np.float32)
+    rows = centres[truth] + rng.standard_normal((count, width), np.float32)
+    labels = np.where(rng.random(count) < 0.1, rng.integers(0, 10, count), truth)
+    np.savez(folder / "noisy.npz", embedding=rows, label=labels)
+    work = f"audit with a report, {count:,} x {width}, 10 classes"
+    yield Command(work, "audit noisy.npz --report audit.html")
+
+
 def _on_eeg(folder: Path, preset: Preset, seed: int) -> Iterator[Command]:
-    eeg.simulate(folder / "eeg", patients=1, recordings=1, seconds=_EEG_SECONDS, seed=seed)
+    eeg.simulate(folder / "patients", patients=12, seed=seed)
+    yield Command("eeg train, 12 patients, 2 hours", "eeg train patients --out pooled")
+    for hours in preset.hours:
+        _write_long_recording(folder, hours, seed)
+        line = f"eeg detect pooled {hours}.edf --out e.tsv"
+        yield Command(f"eeg detect, {hours} hours", line)
+        yield Command(f"eeg detect with a report, {hours} hours", f"{line} --report e.html")
+
+
+def _write_long_recording(folder: Path, hours: int, seed: int) -> Path:
+    """As `HOURS.edf`. The result is the short recording that it repeats."""
+    if not (folder / "eeg").exists():
+        eeg.simulate(folder / "eeg", patients=1, recordings=1, seconds=_EEG_SECONDS, seed=seed)
     short = next((folder / "eeg").rglob("*.edf"))
     content = short.read_bytes()
     header_size, records = int(content[184:192]), int(content[236:244])
-    for length in (1, *preset.hours):
-        repeats = length * 3600 // _EEG_SECONDS
-        with (folder / f"{length}.edf").open("wb") as file:
-            file.write(content[:236] + b"%-8d" % (records * repeats) + content[244:header_size])
-            file.writelines([content[header_size:]] * repeats)
+    repeats = hours * 3600 // _EEG_SECONDS
+    with (folder / f"{hours}.edf").open("wb") as file:
+        file.write(content[:236] + b"%-8d" % (records * repeats) + content[244:header_size])
+        file.writelines([content[header_size:]] * repeats)
+    return short
+
+
+def _with_published_networks(folder: Path, seed: int) -> Iterator[Command]:
+    short = _write_long_recording(folder, 1, seed)
     settings = SignalSettings(ELECTRODES)
     clips = Signal(open_recording(short), settings)[:][None]
     for network in ("cnn-blstm", "deepsoz", "tgcn"):
         params = initial_params(jax.random.key(seed), network, ELECTRODES, clips)
         eeg.SeizureModel(network, "bundl", settings, CLIP_SECONDS, params).save(folder / network)
         yield Command(f"eeg detect, 1 hour, {network}", f"eeg detect {network} 1.edf --out e.tsv")
-    for hours in preset.hours:
-        line = f"eeg detect cnn-blstm {hours}.edf --out e.tsv --report e.html"
-        yield Command(f"eeg detect with a report, {hours} hours, cnn-blstm", line)
 
 
 def _measure(command: Command, folder: Path) -> Row:

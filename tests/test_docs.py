@@ -18,6 +18,7 @@ from experiments.lib import publishing
         "README.md",
         "docs/guide.md",
         "docs/own-model.md",
+        "docs/audit.md",
         "docs/noisy-labels.md",
         "docs/architecture.md",
         "docs/building-blocks.md",

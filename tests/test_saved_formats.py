@@ -14,8 +14,6 @@ from twins import flax_twin
 
 import bnnood
 from bnnood.eeg.io.recording import from_array
-from bnnood.eeg.prediction import run_detection
-from bnnood.eeg.signal import Signal
 from bnnood.training import checkpoint as checkpoints
 from bnnood.training.objective import Objective
 from bnnood.training.schedule import Schedule, train_on_schedule
@@ -114,7 +112,7 @@ def detect_in_a_chirp(model):
     phase = (np.arange(20 * 128) / 128) ** 2
     traces = np.array([40 * np.sin(speed * phase) for speed in (1, 2, 3)])
     recording = from_array("chirp", traces, ("C3", "Cz", "C4"), 128)
-    return run_detection(model, Signal(recording, model.preprocessing), None)
+    return bnnood.eeg.detect(model, recording)
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,13 @@
 """The `bnnood eeg` commands."""
 
-import json
-import math
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 import bnnood
+from bnnood.cli import eeg_scores
 from bnnood.cli.messages import printable
 from bnnood.cli.preparation import prepare
 from bnnood.runtime.errors import BnnoodError
@@ -21,10 +20,44 @@ app = typer.Typer(
 
 ModelFile = Annotated[Path, Argument(metavar="FILE", help="A model saved by `bnnood eeg train`.")]
 Corpus = Annotated[
-    Path, Argument(metavar="DIR", help="EDF or BDF files, with their annotations beside them.")
+    Path,
+    Argument(metavar="DIR", help="EDF, BDF, FIF, BrainVision or EEGLAB files, with annotations."),
 ]
 SkipUnreadable = Annotated[
     bool, Option("--skip-unreadable", help="Name unusable recordings and go on, not stop.")
+]
+Network = Annotated[
+    str | None,
+    Option(
+        help="pooled, the default, takes any montage. The others take fixed channels: cnn-blstm, "
+        "tgcn, band-power, or deepsoz (also finds the onset zone)."
+    ),
+]
+Loss = Annotated[
+    str | None,
+    Option(
+        help="refit-bundl (the default for pooled), refit-ce, bundl (the default for the others), "
+        "ce, weighted-ce, pretrain, self-adaptive or noise-adaptation."
+    ),
+]
+Noise = Annotated[
+    str, Option(help="The labels to doubt: over (seizure), under (background) or both.")
+]
+Epochs = Annotated[int | None, Option(help="In each stage. By default, from the size.")]
+Margins = Annotated[
+    tuple[int, int],
+    Option(metavar="IN OUT", help="Seconds around each boundary that pretraining leaves out."),
+]
+Seed = Annotated[int, Option(help="Fixes the split and the training.")]
+Channels = Annotated[
+    str | None,
+    Option(metavar="NAME,...", help="Four or more electrodes or pairs to use. By default, all."),
+]
+FalseAlarms = Annotated[
+    float, Option(metavar="PER_DAY", help="The most false alarms that the threshold may give.")
+]
+Annotator = Annotated[
+    str | None, Option(help="Whose marks to read, where a table has several raters.")
 ]
 _LISTED = 10
 
@@ -60,28 +93,31 @@ def simulate(
 def train(
     data: Corpus,
     out: Annotated[Path, Option(help="The model file to write.")],
-    network: Annotated[
-        str, Option(help="cnn-blstm, tgcn, band-power, or deepsoz (also finds the onset zone).")
-    ] = "cnn-blstm",
-    loss: Annotated[
-        str, Option(help="bundl, ce, weighted-ce, pretrain, self-adaptive or noise-adaptation.")
-    ] = "bundl",
-    noise: Annotated[
-        str, Option(help="The labels to doubt: over (seizure), under (background) or both.")
-    ] = "over",
-    epochs: Annotated[int | None, Option(help="In each stage. By default, from the size.")] = None,
-    margins: Annotated[
-        tuple[int, int],
-        Option(metavar="IN OUT", help="Seconds around each boundary that pretraining leaves out."),
-    ] = (30, 30),
-    seed: Annotated[int, Option(help="Fixes the split and the training.")] = 0,
+    channels: Channels = None,
+    false_alarms: FalseAlarms = 12,
+    validation: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR", help="Other patients, for the threshold. By default, DIR's take turns."
+        ),
+    ] = None,
+    annotator: Annotator = None,
+    network: Network = None,
+    loss: Loss = None,
+    noise: Noise = "over",
+    epochs: Epochs = None,
+    margins: Margins = (30, 30),
+    seed: Seed = 0,
     checkpoint: Annotated[
         Path | None, Option(help="A folder to save each epoch in, and resume from after a kill.")
     ] = None,
     skip_unreadable: SkipUnreadable = False,
 ) -> None:
     """Train a seizure detector, and save it."""
-    prepare([out, checkpoint and checkpoint / "pretrain.safetensors"], [data])
+    prepare([out, checkpoint and checkpoint / "pretrain.safetensors"], [data, validation])
+    from bnnood.eeg.io.protection import protect_labels
+
+    protect_labels([out])
     model = bnnood.eeg.train(
         data,
         network=network,
@@ -92,16 +128,61 @@ def train(
         seed=seed,
         checkpoint=checkpoint,
         skip_unreadable=skip_unreadable,
+        channels=channels,
+        false_alarms=false_alarms,
+        validation=validation,
+        annotator=annotator,
     )
     model.save(out)
-    print(f"Saved {out}. It takes the channels {' '.join(model.channels)}.")
+    takes_any = model.network == "pooled" and not channels
+    takes = "any montage" if takes_any else f"the channels {channels or ' '.join(model.channels)}"
+    print(f"Saved {out}. It takes {takes}.")
+
+
+@app.command()
+def cross_validate(
+    data: Corpus,
+    out: Annotated[
+        Path, Option(metavar="FOLDS", help="A new folder. The same command resumes in it.")
+    ],
+    folds: Annotated[int, Option(help="Groups of patients, each held out once.")] = 5,
+    channels: Channels = None,
+    false_alarms: FalseAlarms = 12,
+    annotator: Annotator = None,
+    network: Network = None,
+    loss: Loss = None,
+    noise: Noise = "over",
+    epochs: Epochs = None,
+    margins: Margins = (30, 30),
+    seed: Seed = 0,
+    skip_unreadable: SkipUnreadable = False,
+) -> None:
+    """Score each patient by a model that never saw them."""
+    prepare([out / "folds.json"], [data])
+    scores = bnnood.eeg.cross_validate(
+        data,
+        out,
+        folds=folds,
+        network=network,
+        loss=loss,
+        noise=noise,
+        epochs=epochs,
+        margins=margins,
+        seed=seed,
+        skip_unreadable=skip_unreadable,
+        channels=channels,
+        false_alarms=false_alarms,
+        annotator=annotator,
+    )
+    eeg_scores.print_by_patient(scores)
+    print(f"Wrote the models, events and scores to {out}. `bnnood eeg review` takes that folder.")
 
 
 @app.command()
 def detect(
     file: ModelFile,
     recording: Annotated[
-        Path, Argument(metavar="RECORDING", help="An EDF or BDF file, or a folder of them.")
+        Path, Argument(metavar="RECORDING", help="A recording, or a folder of them.")
     ],
     out: Annotated[Path, Option(help="The SzCORE TSV to write; for a folder, a folder.")],
     report: Annotated[Path | None, Option(help="An HTML report to write.")] = None,
@@ -109,6 +190,8 @@ def detect(
         Path | None, Option(help="Given seizures for the report. By default, those beside it.")
     ] = None,
     threshold: Annotated[float | None, Option(help="Replaces the model's own.")] = None,
+    channels: Channels = None,
+    annotator: Annotator = None,
     skip_unreadable: SkipUnreadable = False,
 ) -> None:
     """Find the seizures in recordings of any length."""
@@ -117,62 +200,95 @@ def detect(
             raise BnnoodError("A report is for one recording. Give a file, not a folder.")
         prepare([], [])
         found = bnnood.eeg.detect_folder(
-            file, recording, out, threshold=threshold, skip_unreadable=skip_unreadable
+            file,
+            recording,
+            out,
+            threshold=threshold,
+            skip_unreadable=skip_unreadable,
+            channels=channels,
         )
         print(f"Events: {sum(map(len, found.values()))}, in {len(found)} recordings.")
         print(f"Wrote a TSV for each to the folder {out}.")
         return
     prepare([out, report], [file, recording, annotations])
-    events = bnnood.eeg.detect(
-        file, recording, out, report=report, annotations=annotations, threshold=threshold
-    ).events
-    print(f"Events: {len(events)}.")
-    for onset, offset, channels, confidence in events[:_LISTED]:
-        zone = f", onset near {channels[0]}" if channels else ""
-        print(f"  {onset:,} to {offset:,} s, mean probability {confidence:.2f}{zone}")
+    detection = bnnood.eeg.detect(
+        file,
+        recording,
+        out,
+        report=report,
+        annotations=annotations,
+        threshold=threshold,
+        channels=channels,
+        annotator=annotator,
+    )
+    _print_detection(detection, out)
     print(f"Wrote {out}" + (f" and {report}." if report else "."))
 
 
 @app.command()
 def review(
-    file: ModelFile,
+    file: Annotated[
+        Path,
+        Argument(
+            metavar="FOLDS", help="The folder that `cross-validate` wrote, or one model file."
+        ),
+    ],
     data: Corpus,
     out: Annotated[Path, Option(help="The TSV to write.")],
+    report: Annotated[Path | None, Option(help="An HTML report to write, with the EEG.")] = None,
     top: Annotated[int, Option(help="The most stretches to list.")] = 200,
+    annotator: Annotator = None,
     skip_unreadable: SkipUnreadable = False,
 ) -> None:
     """List the given labels that the model doubts most."""
-    prepare([out], [file, data])
-    doubts = bnnood.eeg.review(file, data, out, top=top, skip_unreadable=skip_unreadable)
-    for name, onset, duration, given, probability, *_ in doubts[:_LISTED]:
-        span = f"{onset:,} to {onset + duration:,} s"
-        print(f"  {span:20} labelled {given:4}  P(seizure) {probability:.2f}  {printable(name)}")
-    print(f"Wrote {len(doubts)} doubtful stretches to {out}.")
+    own_files = [file / "folds.json", *file.glob("fold-*")] if file.is_dir() else [file]
+    prepare([out, report], [data, *own_files])
+    doubts = bnnood.eeg.review(
+        file,
+        data,
+        out,
+        top=top,
+        skip_unreadable=skip_unreadable,
+        report=report,
+        annotator=annotator,
+    )
+    for doubt in doubts[:_LISTED]:
+        span = f"{doubt.onset:,} to {doubt.onset + doubt.duration:,} s"
+        opinion = f"labelled {doubt.given:4}  P(seizure) {doubt.probability:.2f}"
+        print(f"  {doubt.kind:9} {span:20} {opinion}  {printable(doubt.recording)}")
+    print(
+        f"Wrote {len(doubts)} doubtful stretches to {out}" + (f" and {report}." if report else ".")
+    )
 
 
 @app.command()
 def evaluate(
     reference: Annotated[Path, Argument(metavar="REFERENCE_DIR", help="The true events.")],
     hypothesis: Annotated[Path, Argument(metavar="HYPOTHESIS_DIR", help="The detected events.")],
-    out: Annotated[Path | None, Option(help="A JSON file to write the scores to.")] = None,
+    out: Annotated[Path | None, Option(help="A JSON file to write.")] = None,
+    annotator: Annotator = None,
 ) -> None:
     """Give SzCORE's sample and event scores, and the latency."""
-    from bnnood.runtime.storage import write_text
-
     prepare([out], [reference, hypothesis])
-    scores = bnnood.eeg.evaluate(reference, hypothesis)
-    print(f"Recordings: {scores['recordings']}. Means over patients: {scores['patients']}.")
-    print(f"{'':8}{'sensitivity':>12}{'precision':>11}{'F1':>8}{'false alarms a day':>22}")
-    for kind, unit in (("sample", "seconds"), ("event", "events")):
-        row = "{sensitivity:12.3f}{precision:11.3f}{f1:8.3f}{false_alarms_per_day:14.1f}"
-        print(f"{kind:8}{row.format(**scores[kind])} {unit}".replace("nan", "n/a"))
-    print("A mean leaves out patients with no such score: precision, those with no detection.")
-    print(f"Median latency: {scores['latency']:g} s.".replace("nan s", "n/a"))
+    from bnnood.eeg.io.protection import protect_labels
+    from bnnood.eeg.scoring import event_tables, write_scores
+
+    protect_labels([out], [*event_tables(reference).values(), *event_tables(hypothesis).values()])
+    scores = bnnood.eeg.evaluate(reference, hypothesis, annotator=annotator)
+    eeg_scores.print_scores(scores)
     if out is not None:
-        write_text(out, json.dumps(_with_nulls(scores), indent=2) + "\n")
+        write_scores(out, scores)
 
 
-def _with_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _with_nulls(entry) for name, entry in value.items()}
-    return None if math.isnan(value) else value
+def _print_detection(detection: "bnnood.eeg.Detection", out: Path) -> None:
+    from bnnood.eeg.detection import quality_path
+
+    print(f"Events: {len(detection.events)}.")
+    for onset, offset, channels, confidence in detection.events[:_LISTED]:
+        zone = f", onset near {channels[0]}" if channels else ""
+        print(f"  {onset:,} to {offset:,} s, mean probability {confidence:.2f}{zone}")
+    if detection.stretches:
+        print(
+            f"Unreadable: {detection.unreadable.sum():,} s. Unfamiliar: "
+            f"{detection.unfamiliar.sum():,} s. They are listed in {quality_path(out)}."
+        )

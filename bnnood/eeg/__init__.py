@@ -1,11 +1,13 @@
 """Seizure detectors trained on noisy labels. This is research software, not a medical device."""
 
+from bnnood.eeg.cross_validation import cross_validate
 from bnnood.eeg.detection import detect, detect_folder
-from bnnood.eeg.doubts import Doubt, review
+from bnnood.eeg.doubts import Doubt
 from bnnood.eeg.events import Event
+from bnnood.eeg.findings import Detection
 from bnnood.eeg.fitting import train
 from bnnood.eeg.model import SeizureModel, load
-from bnnood.eeg.prediction import Detection
+from bnnood.eeg.reviewing import review
 from bnnood.eeg.scoring import evaluate
 from bnnood.eeg.simulator.bids import simulate
 
@@ -14,6 +16,7 @@ __all__ = [
     "Doubt",
     "Event",
     "SeizureModel",
+    "cross_validate",
     "detect",
     "detect_folder",
     "evaluate",

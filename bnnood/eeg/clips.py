@@ -6,11 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnood.eeg.events import runs
+from bnnood.eeg.profile import Profile
 from bnnood.eeg.signal import Signal
+from bnnood.runtime.checks import sizes_apart
+from bnnood.runtime.errors import BnnoodError
 from bnnood.training.objective import Batch
 
-Windows = Signal | np.ndarray
-"""Sliced by seconds, to `(seconds, channels, samples)`."""
+CLIP_SECONDS = 30
+MAX_CLIP_BYTES = 8 * 2**30
+Windows = Signal | Profile | np.ndarray
+"""Sliced by seconds, to `(seconds, channels, samples or features)`."""
 _NEAR = 300
 _FEWEST_FAR_SECONDS = 600
 
@@ -41,6 +46,24 @@ def choose_starts(labels: np.ndarray, length: int, rng: np.random.Generator) -> 
     near = np.array([labels[max(0, s - _NEAR) : s + length + _NEAR].any() for s in starts])
     far = rng.permutation(starts[~near])[: max(near.sum(), -(-_FEWEST_FAR_SECONDS // length))]
     return sorted([*starts[near].tolist(), *far.tolist()])
+
+
+def require_room(seconds: int, bytes_a_second: int) -> None:
+    if seconds * bytes_a_second > MAX_CLIP_BYTES:
+        found, limit = sizes_apart(seconds * bytes_a_second, MAX_CLIP_BYTES)
+        raise BnnoodError(
+            f"The {seconds / 3600:,.0f} hours chosen for training would take {found}; the limit "
+            f"is {limit}. Leave out recordings without seizures."
+        )
+
+
+def require_both_classes(trusted_labels: np.ndarray, margins: Margins) -> None:
+    if trusted_labels.all() or not trusted_labels.any():
+        raise BnnoodError(
+            f"No {'background' if trusted_labels.any() else 'seizure'} is left for pretraining "
+            f"outside the margins of {margins.inside} and {margins.outside} s. Make the margins "
+            "smaller."
+        )
 
 
 def read_clips(windows: Windows, starts: Sequence[int], length: int) -> np.ndarray:

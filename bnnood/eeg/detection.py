@@ -1,15 +1,23 @@
 """Detection on files: recordings in, SzCORE tables and reports out."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from bnnood.data.table import write_table
+from bnnood.eeg.cap import parse_signal
 from bnnood.eeg.events import Event
-from bnnood.eeg.io.corpus import events_name, find_recordings, for_each, given_events
+from bnnood.eeg.findings import Detection, Stretch, run_detection
+from bnnood.eeg.io.corpus import for_each, given_events
 from bnnood.eeg.io.event_tables import write_event_table
-from bnnood.eeg.io.recording import Recording, open_recording
+from bnnood.eeg.io.folders import events_name, find_recordings
+from bnnood.eeg.io.opening import is_array, open_recording
+from bnnood.eeg.io.protection import protect_labels
+from bnnood.eeg.io.recording import Recording
 from bnnood.eeg.model import SeizureModel, as_model
-from bnnood.eeg.prediction import Detection, run_detection
-from bnnood.eeg.signal import Signal
+from bnnood.eeg.plan import channel_names
+from bnnood.eeg.reader import prepare_for
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.storage import PathLike
@@ -17,35 +25,50 @@ from bnnood.runtime.storage import PathLike
 
 def detect(
     model: SeizureModel | PathLike,
-    recording: PathLike,
+    recording: Any,
     out: PathLike | None = None,
     *,
     report: PathLike | None = None,
     annotations: PathLike | None = None,
     threshold: float | None = None,
+    channels: Sequence[str] | None = None,
+    rate: float | None = None,
+    annotator: str | None = None,
 ) -> Detection:
-    """Find the seizures in one EDF or BDF file of any length.
+    """Find the seizures in one recording of any length.
 
     Args:
         model: A `SeizureModel`, or the path of one.
-        recording: The file.
-        out: A SzCORE TSV to write.
+        recording: The path of an EDF, BDF, FIF, BrainVision or EEGLAB file; an MNE `Raw`; or an
+            array `(channels, samples)` in microvolts.
+        out: A SzCORE TSV to write. Unreadable and unfamiliar stretches go in a CSV beside it.
         report: An HTML report to write.
-        annotations: The given seizures to draw in the report. By default, those beside the file.
+        annotations: The given seizures to draw in the report. By default, the recording's own.
         threshold: Replaces the one chosen in training.
+        channels: For an array, the name of each row. Otherwise, the channels to use.
+        rate: For an array, its samples a second.
+        annotator: Whose marks to draw, where a table holds those of several raters.
     """
     trained = _with_threshold(model, threshold)
-    opened = open_recording(recording)
-    if out is not None and Path(out).exists():
-        _protect_labels(Path(out), opened, annotations)
-    given = None if report is None else _events_to_draw(opened, annotations)
-    detection = run_detection(trained, Signal(opened, trained.preprocessing), "Detecting")
+    if is_array(recording):
+        labels = channels.split(",") if isinstance(channels, str) else channels
+        opened = open_recording(recording, rate, None if labels is None else list(labels))
+        wanted = () if any(map(parse_signal, opened.labels)) else tuple(opened.labels)
+    else:
+        opened = open_recording(recording, rate)
+        wanted = channel_names(channels)
+    protect_labels([out, report], [annotations, opened.name if opened.is_file else None])
+    given = None if report is None else _events_to_draw(opened, annotations, annotator)
+    prepared = prepare_for(trained, opened, wanted)
+    detection = run_detection(trained, prepared, "Detecting")
     if out is not None:
-        write_event_table(out, detection.events, opened.duration, opened.start)
+        write_detection(out, trained, opened, detection)
     if report is not None:
         from bnnood.eeg.report.html import write_eeg_report  # matplotlib is slow to import.
 
-        write_eeg_report(report, Path(opened.name).name, trained, detection, given)
+        write_eeg_report(report, trained, prepared, detection, given)
+    for caution in detection.cautions:
+        warn(f"{opened.name}: {caution}")
     return detection
 
 
@@ -56,19 +79,35 @@ def detect_folder(
     *,
     threshold: float | None = None,
     skip_unreadable: bool = False,
+    channels: Sequence[str] | None = None,
 ) -> dict[str, list[Event]]:
     """Write a TSV for each recording below `data` to its place below `out`, for `evaluate`."""
     trained = _with_threshold(model, threshold)
     paths = find_recordings(data)
     if Path(out).is_file() or Path(out).resolve() == Path(data).expanduser().resolve():
         raise BnnoodError(f"Cannot write the events into {out}. Give a folder of their own.")
+    targets = {name: Path(out, events_name(name)) for name in paths}
+    protect_labels(targets.values())
     with progress_bar("Detecting", len(paths), "recording") as bar:
 
         def events_of(name: str) -> tuple[str, list[Event]]:
             bar.update()
-            return name, detect(trained, paths[name], Path(out, events_name(name))).events
+            return name, detect(trained, paths[name], targets[name], channels=channels).events
 
         return dict(for_each(events_of, paths, skip_unreadable))
+
+
+def write_detection(
+    out: PathLike, model: SeizureModel, recording: Recording, detection: Detection
+) -> None:
+    write_event_table(out, detection.events, recording.duration, recording.start)
+    if model.checks_quality and Path(out).is_file():  # Not beside /dev/stdout.
+        write_table(quality_path(out), Stretch._fields, detection.stretches)
+
+
+def quality_path(out: PathLike) -> Path:
+    """It is no TSV, so that no scorer takes it for events."""
+    return Path(out).with_name(f"{Path(out).stem}_quality.csv")
 
 
 def _with_threshold(model: SeizureModel | PathLike, threshold: float | None) -> SeizureModel:
@@ -78,18 +117,11 @@ def _with_threshold(model: SeizureModel | PathLike, threshold: float | None) -> 
     return replace(trained, rule=trained.rule._replace(threshold=threshold or trained.threshold))
 
 
-def _protect_labels(out: Path, recording: Recording, annotations: PathLike | None) -> None:
-    path = Path(recording.name)
-    own = (path, path.with_name(events_name(path.name)), path.with_suffix(".tsv"), annotations)
-    if out.resolve() in [Path(other).resolve() for other in own if other]:
-        raise BnnoodError(
-            f"Writing {out} would overwrite the recording or its annotations. Choose another path."
-        )
-
-
-def _events_to_draw(recording: Recording, annotations: PathLike | None) -> list[Event] | None:
+def _events_to_draw(
+    recording: Recording, annotations: PathLike | None, annotator: str | None
+) -> list[Event] | None:
     try:
-        return given_events(recording, annotations)
+        return given_events(recording, annotations, annotator)
     except BnnoodError as error:
         if annotations is not None:
             raise

@@ -1,83 +1,95 @@
-"""The given labels that a model doubts most, for a clinician to check again."""
+"""Where a recording's marks and a model disagree: whole events, and the seconds at their ends."""
 
-import csv
-import io
 from typing import NamedTuple
 
 import numpy as np
 
-from bnnood.data.table import inert
-from bnnood.eeg.events import runs, to_mask
-from bnnood.eeg.io.corpus import Entry, for_each, read_corpus
-from bnnood.eeg.model import SeizureModel, as_model
-from bnnood.eeg.prediction import predict, smoothed
-from bnnood.eeg.signal import Signal
-from bnnood.runtime.checks import require_whole
-from bnnood.runtime.progress import progress_bar
-from bnnood.runtime.storage import PathLike, write_text
+from bnnood.eeg.events import Event, runs, to_mask
+from bnnood.eeg.model import EventRule
+from bnnood.eeg.prediction import find_events, smoothed
+
+MISSED, SPURIOUS, BOUNDARY = "missed", "spurious", "boundary"
+_SAME_SEIZURE = 10
+"""A detection within this many seconds of a mark is that mark's."""
+_SHORTEST_BOUNDARY = 10
+_SURE = 0.7
+"""Experts differ by some seconds too, so only a long and sure disagreement at an end counts."""
 
 
-class Doubt(NamedTuple):
-    """Consecutive windows whose given label is the less likely one."""
-
+class _Row(NamedTuple):
     recording: str
     onset: int
     duration: int
     given: str
     """"sz" or "bckg"."""
     probability: float
-    """Of a seizure, averaged over these windows."""
+    """Of a seizure, averaged over these seconds."""
     uncertainty: float
     doubt: float
-    """The number of these windows that the model expects to be mislabelled."""
+    """The number of these seconds that the model expects to be mislabelled."""
 
 
-def review(
-    model: SeizureModel | PathLike,
-    data: PathLike,
-    out: PathLike | None = None,
-    *,
-    top: int = 200,
-    skip_unreadable: bool = False,
-) -> list[Doubt]:
-    """The `top` most doubtful stretches of a folder of annotated recordings, worst first.
+class Doubt(_Row):
+    """Consecutive seconds whose given label is doubted.
 
-    With `out`, they are also written as a TSV. The model may have been trained on this folder.
+    `kind` is "missed" for a seizure with no mark, "spurious" for a mark with no seizure, and else
+    "boundary". It is an attribute only, so that a doubt still unpacks to seven fields.
     """
-    require_whole("top", top, 1)
-    trained, entries = as_model(model), read_corpus(data, skip_unreadable)
-    with progress_bar("Reviewing", len(entries), "recording") as bar:
 
-        def doubts_of(entry: Entry) -> list[Doubt]:
-            bar.update()
-            predicted = predict(trained, Signal(entry.recording, trained.preprocessing))
-            return _doubts(entry, *predicted, smoothed(predicted[0], trained.rule) >= 0.5)
-
-        found = [doubt for part in for_each(doubts_of, entries, skip_unreadable) for doubt in part]
-    worst = sorted(found, key=lambda doubt: -doubt.doubt)[:top]
-    if out is not None:
-        text = io.StringIO()
-        rows = ([inert(cell) for cell in doubt] for doubt in worst)
-        csv.writer(text, delimiter="\t", lineterminator="\n").writerows([Doubt._fields, *rows])
-        write_text(out, text.getvalue())
-    return worst
+    kind: str = BOUNDARY
 
 
-def _doubts(
-    entry: Entry, probability: np.ndarray, uncertainty: np.ndarray, likely: np.ndarray
+def find_doubts(
+    name: str,
+    events: list[Event],
+    probability: np.ndarray,
+    uncertainty: np.ndarray,
+    unreadable: np.ndarray,
+    rule: EventRule,
 ) -> list[Doubt]:
-    given = to_mask(entry.events, len(probability))
-    wrong = np.abs(given - probability)
-    return [
-        Doubt(
-            entry.name,
+    given = to_mask(events, len(probability))
+    level = smoothed(probability, rule)
+    # A threshold above a half serves the false alarms. One below serves a cautious network.
+    lenient = rule._replace(threshold=min(rule.threshold, 0.5))
+    detected = to_mask(find_events(probability, lenient, unreadable), len(given))
+
+    def doubt(kind: str, start: int, stop: int) -> Doubt:
+        seconds = np.arange(start, stop)[~unreadable[start:stop]]
+        found = Doubt(
+            name,
             start,
             stop - start,
-            label,
-            round(float(probability[start:stop].mean()), 3),
-            round(float(uncertainty[start:stop].mean()), 3),
-            round(float(wrong[start:stop].sum()), 2),
+            "sz" if given[start] else "bckg",
+            round(float(probability[seconds].mean()), 3),
+            round(float(uncertainty[seconds].mean()), 3),
+            round(float(np.abs(given - probability)[seconds].sum()), 2),
         )
-        for label, disputed in (("sz", given & ~likely), ("bckg", ~given & likely))
-        for start, stop in runs(disputed)
+        found.kind = kind
+        return found
+
+    def touches(mask: np.ndarray, start: int, stop: int) -> bool:
+        return bool(mask[max(0, start - _SAME_SEIZURE) : stop + _SAME_SEIZURE].any())
+
+    whole = [doubt(MISSED, a, b) for a, b in runs(detected) if not touches(given, a, b)]
+    whole += [
+        doubt(SPURIOUS, a, b)
+        for a, b in runs(given)
+        if not touches(detected, a, b)
+        and level[a:b].max() < lenient.threshold
+        and unreadable[a:b].mean() < 0.5
     ]
+    is_open = ~unreadable & ~to_mask(
+        [Event(d.onset, d.onset + d.duration) for d in whole], len(given)
+    )
+    too_long = given & (level < min(1 - _SURE, lenient.threshold)) & is_open
+    too_short = ~given & (level > _SURE) & is_open
+    return whole + [
+        doubt(BOUNDARY, start, stop)
+        for start, stop in runs(too_long) + runs(too_short)
+        if stop - start >= _SHORTEST_BOUNDARY
+    ]
+
+
+def ranked(doubts: list[Doubt]) -> list[Doubt]:
+    """Whole events before boundaries, and each worst first."""
+    return sorted(doubts, key=lambda doubt: (doubt.kind == BOUNDARY, -doubt.doubt))

@@ -28,8 +28,8 @@ class Annotations(NamedTuple):
     """For messages."""
     duration: float | None = None
     """The recording's, if the annotation file gives it."""
-    start_clock: int | None = None
-    """The time of day, in seconds, that events given as clock times were counted from."""
+    raters: frozenset[str] = frozenset()
+    """All that the file names, in lower case, whoever's `events` these are."""
 
     def within(self, duration: float) -> list[Event]:
         for event in self.events:

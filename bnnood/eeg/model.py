@@ -1,15 +1,23 @@
 """A trained seizure detector, and its saved form. docs/files.md describes the format."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bnnood.eeg.networks import NETWORKS, classifier_for
 from bnnood.eeg.signal import SignalSettings
+from bnnood.features.source import Request
 from bnnood.nn.layers import Params
 from bnnood.noisy.classifier import Classifier
+from bnnood.ood import detector_file
+from bnnood.ood.detector import Detector, described
 from bnnood.runtime import storage
 from bnnood.runtime.errors import BnnoodError
-from bnnood.runtime.randomness import VERSION_1_STREAMS, require_same_streams, sample_streams
+from bnnood.runtime.randomness import (
+    VERSION_1_STREAMS,
+    pinned_settings,
+    require_same_streams,
+    sample_streams,
+)
 
 KIND = "seizure model"
 VERSION = 2
@@ -36,9 +44,17 @@ class SeizureModel:
     zone_params: Params | None = field(repr=False, default=None)
     """A copy of DeepSOZ fine-tuned for the onset zone, which leaves detection as it was."""
     rule: EventRule = field(repr=False, default=EventRule())
+    chosen_channels: tuple[str, ...] = field(repr=False, default=())
+    """Those that the user named, if any."""
+    patients: tuple[str, ...] = field(repr=False, default=())
+    """Whose EEG it was trained or validated on. A version 1 file does not say."""
+    checks_quality: bool = field(repr=False, default=False)
+    """A version 1 model detects as it did, in readable and unreadable EEG alike."""
+    guard: Detector | None = field(repr=False, default=None)
 
     @property
     def channels(self) -> tuple[str, ...]:
+        """Those that it takes. The default network takes any: these are what it mostly saw."""
         return self.preprocessing.channels
 
     @property
@@ -51,6 +67,7 @@ class SeizureModel:
 
     def save(self, path: storage.PathLike) -> None:
         """Write one safetensors file. An interrupted save leaves the old file whole."""
+        guard_header, guard_arrays = described(self.guard) if self.guard else (None, {})
         header = {
             "network": self.network,
             "loss": self.loss,
@@ -58,11 +75,16 @@ class SeizureModel:
             "clip_seconds": self.clip_seconds,
             "rule": self.rule._asdict(),
             "streams": sample_streams(),
+            "chosen_channels": self.chosen_channels,
+            "patients": self.patients,
+            "checks_quality": self.checks_quality,
+            "guard": guard_header and {"version": detector_file.VERSION, "header": guard_header},
         }
         arrays = {"params": self.params, "zone_params": self.zone_params or {}}
-        storage.save(path, KIND, VERSION, header, arrays)
+        storage.save(path, KIND, VERSION, header, arrays | {"guard": guard_arrays})
 
 
+@pinned_settings()
 def load(path: storage.PathLike) -> SeizureModel:
     """Open a saved seizure model."""
     _, version, header, arrays = storage.load(path, KIND, VERSION)
@@ -77,7 +99,20 @@ def load(path: storage.PathLike) -> SeizureModel:
         arrays["params"],
         arrays.get("zone_params"),
         EventRule(**header["rule"]),
+        tuple(header.get("chosen_channels", ())),
+        tuple(header.get("patients", ())),
+        header.get("checks_quality", False),
+        _restored_guard(path, header.get("guard"), arrays.get("guard", {})),
     )
+
+
+def _restored_guard(
+    path: storage.PathLike, about: dict[str, Any] | None, arrays: storage.Tree
+) -> Detector | None:
+    if about is None:
+        return None
+    saved = storage.Saved(path, about["version"], about["header"], arrays)
+    return Detector(*detector_file.restore(saved, Request()))
 
 
 def as_model(model: SeizureModel | storage.PathLike) -> SeizureModel:

@@ -10,6 +10,7 @@ from bnnood.eeg.electrodes import BIPOLAR, ELECTRODES, parse_label
 from bnnood.eeg.io.recording import Recording
 from bnnood.runtime.errors import BnnoodError
 
+FEWEST_CHANNELS = 4
 _LEAST_SHARE = 2 / 3
 """Of a model's channels, that a recording must supply."""
 
@@ -35,18 +36,31 @@ class Montage(NamedTuple):
         return mixed
 
 
-def choose_channels(recordings: Sequence[Recording]) -> tuple[str, ...]:
+def choose_channels(recordings: Sequence[Recording], wanted: Sequence[str] = ()) -> tuple[str, ...]:
     """Referential unless some recording is bipolar; less the channels that no recording has."""
+    if wanted:
+        return _named_channels(wanted)
     fits = [
         [_supplied(_montage(recording, channels)) for recording in recordings]
         for channels in (ELECTRODES, BIPOLAR)
     ]
-    referential, bipolar = (np.mean(fit, axis=1) >= _LEAST_SHARE for fit in fits)
-    use_bipolar = bool(np.any(bipolar & ~referential))
-    channels = BIPOLAR if use_bipolar else ELECTRODES
-    if not (referential | bipolar).any():
-        return channels
-    return tuple(np.array(channels)[np.any(fits[use_bipolar], axis=0)].tolist())
+    referential, bipolar = (np.mean(fit, axis=1) for fit in fits)
+    use_bipolar = bool(np.any((referential < _LEAST_SHARE) & (bipolar > referential)))
+    channels = np.array(BIPOLAR if use_bipolar else ELECTRODES)
+    present = channels[np.any(fits[use_bipolar], axis=0)]
+    return tuple((present if len(present) >= FEWEST_CHANNELS else channels).tolist())
+
+
+def _named_channels(wanted: Sequence[str]) -> tuple[str, ...]:
+    names = []
+    for label in wanted:
+        plus, minus = parse_label(label) or ("", "")
+        if not plus:
+            raise BnnoodError(f"This network takes only the 19 electrodes of 10-20, not {label}.")
+        names.append(f"{plus}-{minus}" if minus in ELECTRODES else plus)
+    if len({"-" in name for name in names}) > 1:
+        raise BnnoodError("This network takes either electrodes or pairs. Name only one kind.")
+    return tuple(dict.fromkeys(names))
 
 
 def fit_montage(recording: Recording, channels: Sequence[str]) -> tuple[Montage, list[str]]:

@@ -1,6 +1,6 @@
 """From a recording of any length to probabilities and events, a bounded stretch at a time."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -9,8 +9,7 @@ from scipy.special import expit
 from bnnood.eeg.clips import Windows, read_clips
 from bnnood.eeg.events import Event, runs
 from bnnood.eeg.model import EventRule, SeizureModel
-from bnnood.eeg.onset_zone import zone_maps
-from bnnood.eeg.signal import Signal
+from bnnood.eeg.reader import Prepared
 from bnnood.noisy.bundl import bundl_uncertainty
 from bnnood.noisy.classifier import sample_outputs
 from bnnood.runtime.progress import progress_bar
@@ -18,20 +17,7 @@ from bnnood.runtime.randomness import pinned_settings
 from bnnood.runtime.tiles import map_tiles
 
 _STRETCH_SECONDS = 600
-
-
-@dataclass(frozen=True, eq=False)
-class Detection:
-    events: list[Event]
-    probability: np.ndarray = field(repr=False)
-    """Of a seizure in each second, averaged over 20 dropout draws."""
-    uncertainty: np.ndarray = field(repr=False)
-    """Each second's expected entropy, from 0 to 1."""
-    threshold: float
-    onset_zone: dict[str, float] = field(repr=False)
-    """Each electrode's score, at most 1. Empty without an event or an onset-zone head."""
-    onset_zone_spread: dict[str, float] = field(repr=False)
-    """The standard deviation of that score over the draws and the events."""
+_CLIPS_AT_ONCE = 256
 
 
 @pinned_settings()
@@ -39,19 +25,13 @@ def predict(
     model: SeizureModel, windows: Windows, description: str | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each second's probability and uncertainty."""
-    length = model.clip_seconds
-    # Clips overlap, and a second is read from the clip that gives it context on both sides.
-    context = min(length // 6, 30)
-    hop = length - 2 * context
-    starts = np.arange(0, len(windows), hop) - context
+    starts, hop = _clip_starts(model, len(windows))
     together = max(1, _STRETCH_SECONDS // hop)
     parts = []
     with progress_bar(description, len(starts) * hop, "s") as bar:
         for first in range(0, len(starts), together):
-            clips = read_clips(windows, starts[first : first + together].tolist(), length)
-            logits = sample_outputs(model.classifier, model.params, clips).logits
-            samples = expit(logits[..., context : context + hop].swapaxes(1, 2))
-            samples = samples.reshape(-1, samples.shape[-1])
+            clips = read_clips(windows, starts[first : first + together], model.clip_seconds)
+            samples = _samples(model, clips)
             uncertainty = map_tiles(lambda tile: bundl_uncertainty(tile.T), samples, 1024)
             parts.append((samples.mean(axis=1), uncertainty))
             bar.update(len(samples))
@@ -59,10 +39,40 @@ def predict(
     return probability, uncertainty
 
 
-def find_events(probability: np.ndarray, rule: EventRule) -> list[Event]:
+@pinned_settings()
+def predict_each(model: SeizureModel, pieces: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The probabilities of many short pieces of one shape, without a call for each."""
+    starts = [_clip_starts(model, len(piece))[0] for piece in pieces]
+    clips = np.concatenate(
+        [read_clips(p, own, model.clip_seconds) for p, own in zip(pieces, starts, strict=True)]
+    )
+    batches = np.split(clips, range(_CLIPS_AT_ONCE, len(clips), _CLIPS_AT_ONCE))
+    probability = np.concatenate([_samples(model, batch).mean(axis=1) for batch in batches])
+    by_piece = np.split(probability.reshape(len(clips), -1), np.cumsum([*map(len, starts)])[:-1])
+    return [own.ravel()[: len(piece)] for own, piece in zip(by_piece, pieces, strict=True)]
+
+
+def read_probabilities(
+    model: SeizureModel, prepared: Prepared, description: str | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each second's probability, uncertainty and fault. With a fault, those are 0 and 1."""
+    if prepared.windows is None:
+        probability = uncertainty = np.zeros(prepared.seconds, np.float32)
+    else:
+        probability, uncertainty = predict(model, prepared.windows, description)
+    faults = prepared.faults()
+    return np.where(faults, 0, probability), np.where(faults, 1, uncertainty), faults
+
+
+def find_events(
+    probability: np.ndarray, rule: EventRule, unreadable: np.ndarray | None = None
+) -> list[Event]:
+    """No event reaches into an unreadable second."""
+    is_blocked = np.zeros(len(probability), bool) if unreadable is None else unreadable
     spans: list[tuple[int, int]] = []
-    for start, stop in runs(smoothed(probability, rule) >= rule.threshold):
-        if spans and start - spans[-1][1] <= rule.longest_gap:
+    for start, stop in runs((smoothed(probability, rule) >= rule.threshold) & ~is_blocked):
+        gap = is_blocked[spans[-1][1] : start] if spans else None
+        if gap is not None and len(gap) <= rule.longest_gap and not gap.any():
             start, _ = spans.pop()
         spans.append((start, stop))
     return [
@@ -76,17 +86,18 @@ def smoothed(probability: np.ndarray, rule: EventRule) -> np.ndarray:
     return uniform_filter1d(probability, rule.smoothing, mode="nearest")
 
 
-def run_detection(model: SeizureModel, signal: Signal, description: str | None) -> Detection:
-    probability, uncertainty = predict(model, signal, description)
-    events = find_events(probability, model.rule)
-    if model.zone_params is None or not events:
-        return Detection(events, probability, uncertainty, model.threshold, {}, {})
-    maps = zone_maps(model, signal, events)
-    likeliest = maps.mean(axis=1).argmax(axis=1)
-    events = [
-        event._replace(channels=(model.channels[channel],))
-        for event, channel in zip(events, likeliest, strict=True)
-    ]
-    mean = dict(zip(model.channels, maps.mean(axis=(0, 1)).tolist(), strict=True))
-    spread = dict(zip(model.channels, maps.std(axis=(0, 1)).tolist(), strict=True))
-    return Detection(events, probability, uncertainty, model.threshold, mean, spread)
+def _context(model: SeizureModel) -> int:
+    """Clips overlap, and a second is read from the clip that gives it context on both sides."""
+    return min(model.clip_seconds // 6, 30)
+
+
+def _clip_starts(model: SeizureModel, seconds: int) -> tuple[list[int], int]:
+    hop = model.clip_seconds - 2 * _context(model)
+    return [start - _context(model) for start in range(0, seconds, hop)], hop
+
+
+def _samples(model: SeizureModel, clips: np.ndarray) -> np.ndarray:
+    """`(seconds, draws)` of the clips' inner seconds, laid end to end."""
+    logits = sample_outputs(model.classifier, model.params, clips).logits
+    inner = logits[..., _context(model) : model.clip_seconds - _context(model)]
+    return expit(inner.swapaxes(1, 2)).reshape(-1, logits.shape[1])

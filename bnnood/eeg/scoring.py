@@ -1,5 +1,7 @@
 """SzCORE's sample and event scores, through `timescoring`, with the latency."""
 
+import json
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -8,18 +10,23 @@ from typing import Any
 import numpy as np
 
 from bnnood.eeg.events import Event, runs, to_mask
-from bnnood.eeg.io.corpus import events_name, find_files, patient_of, read_corpus
+from bnnood.eeg.io.corpus import read_corpus, require_rater
 from bnnood.eeg.io.event_tables import read_event_table
+from bnnood.eeg.io.folders import events_name, find_files, patient_of
 from bnnood.runtime.errors import BnnoodError, import_extra, warn
-from bnnood.runtime.storage import PathLike
+from bnnood.runtime.storage import PathLike, write_text
 
 Pair = tuple[np.ndarray, np.ndarray]
 """One recording's reference and detected masks, a second an entry."""
 _BIDS_TABLES = ("participants", "channels", "electrodes", "scans", "sessions")
 
 
-def evaluate(reference: PathLike, hypothesis: PathLike) -> dict[str, Any]:
+def evaluate(
+    reference: PathLike, hypothesis: PathLike, *, annotator: str | None = None
+) -> dict[str, Any]:
     """Score a folder of detected events against a folder of reference events, or two files.
+
+    `annotator` says whose marks are the reference, where a table holds those of several raters.
 
     Returns:
         "sample" and "event" scores: "sensitivity", "precision", "f1" and "false_alarms_per_day",
@@ -27,10 +34,10 @@ def evaluate(reference: PathLike, hypothesis: PathLike) -> dict[str, Any]:
         median "latency" in seconds, and the numbers of "patients" and "recordings". A mean
         leaves out the patients whose score is undefined, and is NaN if that is all of them.
     """
-    detected = _event_tables(hypothesis)
+    detected = event_tables(hypothesis)
     if not detected:
         raise BnnoodError(f"There is no .tsv file of events in {hypothesis}.")
-    references = _reference_masks(reference)
+    references = _reference_masks(reference, annotator)
     if Path(reference).is_file() and Path(hypothesis).is_file():
         detected = dict(zip(references, detected.values(), strict=True))
     by_file_name = defaultdict(list)
@@ -74,6 +81,17 @@ def score_patients(patients: Sequence[Sequence[Pair]]) -> dict[str, Any]:
     return result | {"latency": latency, "patients": len(patients)}
 
 
+def write_scores(path: PathLike, scores: dict[str, Any]) -> None:
+    """As JSON, with null for a score that is undefined."""
+    write_text(path, json.dumps(_with_nulls(scores), indent=2) + "\n")
+
+
+def _with_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _with_nulls(entry) for name, entry in value.items()}
+    return None if math.isnan(value) else value
+
+
 def _rates(scorer: Any, pairs: Sequence[Pair]) -> dict[str, float]:
     annotation = import_extra("timescoring.annotations", "eeg").Annotation
     scores = [scorer(annotation(truth, 1), annotation(found, 1)) for truth, found in pairs]
@@ -98,7 +116,7 @@ def _delays(pair: Pair, tolerance: Any) -> list[int]:
     return delays
 
 
-def _event_tables(folder: PathLike) -> dict[str, Path]:
+def event_tables(folder: PathLike) -> dict[str, Path]:
     return {
         name: path
         for name, path in find_files(folder, (".tsv",)).items()
@@ -106,9 +124,10 @@ def _event_tables(folder: PathLike) -> dict[str, Path]:
     }
 
 
-def _reference_masks(folder: PathLike) -> dict[str, np.ndarray]:
+def _reference_masks(folder: PathLike, annotator: str | None) -> dict[str, np.ndarray]:
     """From TSV files that give their recording's length, or else from annotated recordings."""
-    tables = {name: read_event_table(path) for name, path in _event_tables(folder).items()}
+    tables = {name: read_event_table(p, annotator) for name, p in event_tables(folder).items()}
+    require_rater(annotator, tables.values())
     unsized = [table.source for table in tables.values() if (table.duration or 0) < 1]
     if tables and not unsized:
         return {
@@ -119,7 +138,7 @@ def _reference_masks(folder: PathLike) -> dict[str, np.ndarray]:
         raise BnnoodError(f"{unsized[0]} needs the recording's length, as recordingDuration.")
     return {
         events_name(entry.name): to_mask(entry.events, int(entry.recording.duration))
-        for entry in read_corpus(folder)
+        for entry in read_corpus(folder, annotator=annotator)
     }
 
 

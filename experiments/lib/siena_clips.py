@@ -8,10 +8,16 @@ import numpy as np
 
 from bnnood import BnnoodError, BnnoodWarning
 from bnnood.data.npz import read_npz
+from bnnood.eeg.cases import Case
 from bnnood.eeg.electrodes import ELECTRODES
-from bnnood.eeg.io.corpus import find_files, patient_of, read_corpus
+from bnnood.eeg.events import Event
+from bnnood.eeg.io.corpus import read_corpus
+from bnnood.eeg.io.folders import find_files, patient_of
 from bnnood.eeg.io.recording import Recording, from_array
+from bnnood.eeg.networks import POOLED
+from bnnood.eeg.reader import prepare
 from bnnood.eeg.signal import Signal, SignalSettings
+from experiments.lib.chbmit import excerpt
 from experiments.lib.named_data import data_folder
 
 SETTINGS = SignalSettings(tuple(name for name in ELECTRODES if name not in ("O1", "O2")))
@@ -27,11 +33,8 @@ class Pair(NamedTuple):
 def load_pairs(data_dir: Path | None) -> list[Pair]:
     """Each part is filtered alone, and all of a patient's share one scale that no label informs."""
     folder = data_folder(data_dir) / "siena"
-    if any(folder.glob("PN*.npz")):
-        parts = _from_clips(folder)
-    elif folder.is_dir() and find_files(folder):
-        parts = _from_recordings(folder)
-    else:
+    parts = _parts(folder)
+    if not parts:
         raise BnnoodError(
             f"There are no Siena data in {folder}. Put there the folders PN00 to PN17 from "
             "https://physionet.org/content/siena-scalp-eeg/1.0.0/, or name another place with "
@@ -51,6 +54,24 @@ def load_pairs(data_dir: Path | None) -> list[Pair]:
     return pairs
 
 
+def load_cases(data_dir: Path | None) -> list[Case]:
+    """Each part as a recording of its own, for the default network. None if there are no data."""
+    cases = []
+    for patient, recordings in _parts(data_folder(data_dir) / "siena").items():
+        for number, recording in enumerate(recordings):
+            events = [Event(0, int(recording.duration))] if number % 2 else []
+            prepared = prepare(recording, POOLED, SETTINGS, ())
+            cases.append(Case(recording.name, patient, prepared, events))
+    return cases
+
+
+def _parts(folder: Path) -> dict[str, list[Recording]]:
+    """For each patient, a background and a seizure in turn."""
+    if any(folder.glob("PN*.npz")):
+        return _from_clips(folder)
+    return _from_recordings(folder) if folder.is_dir() and find_files(folder) else {}
+
+
 def _from_clips(folder: Path) -> dict[str, list[Recording]]:
     """`PNxx.npz` holds `channels`, `fs`, `<clip>_background` and `<clip>_ictal`."""
     parts = {}
@@ -58,7 +79,8 @@ def _from_clips(folder: Path) -> dict[str, list[Recording]]:
         arrays = read_npz(path)
         names = sorted(name for name in arrays if name.endswith(("_background", "_ictal")))
         layout = (arrays["channels"].tolist(), int(arrays["fs"]))
-        parts[path.stem] = [from_array(name, arrays[name].astype(float), *layout) for name in names]
+        unit = float(arrays.get("uv_per_count", 1))
+        parts[path.stem] = [from_array(name, unit * arrays[name], *layout) for name in names]
     return parts
 
 
@@ -67,14 +89,7 @@ def _from_recordings(folder: Path) -> dict[str, list[Recording]]:
     for name, recording, events in read_corpus(folder, skip_unreadable=True):
         for event in (event for event in events if event.onset >= 2 * _BACKGROUND_SECONDS):
             parts.setdefault(patient_of(name) or name, []).extend(
-                _excerpt(recording, *span)
+                excerpt(recording, *span)
                 for span in ((0, _BACKGROUND_SECONDS), (int(event.onset), int(event.offset)))
             )
     return parts
-
-
-def _excerpt(recording: Recording, start: int, stop: int) -> Recording:
-    return recording._replace(
-        duration=stop - start,
-        read=lambda signals, first, last: recording.read(signals, start + first, start + last),
-    )

@@ -7,9 +7,10 @@ import flax.linen as nn
 import jax
 import numpy as np
 
+from bnnood.eeg.clips import CLIP_SECONDS
 from bnnood.eeg.electrodes import ELECTRODES
-from bnnood.eeg.fitting import CLIP_SECONDS, default_schedule
 from bnnood.eeg.networks import classifier_for, initial_params
+from bnnood.eeg.published_training import default_schedule
 from bnnood.features.network import NetworkSource
 from bnnood.features.pretrained import encode_images, frozen_model
 from bnnood.nn.dinov2 import SIDE, Dinov2

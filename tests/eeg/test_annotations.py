@@ -1,14 +1,15 @@
 from datetime import datetime, time
 
 import pytest
-from eeg_files import waves, write_edf
+from eeg_files import edfio, waves, write_edf
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bnnood import BnnoodError, BnnoodWarning
 from bnnood.eeg import Event
-from bnnood.eeg.io.corpus import patient_of, read_corpus
+from bnnood.eeg.io.corpus import read_corpus
 from bnnood.eeg.io.event_tables import read_event_table, write_event_table
+from bnnood.eeg.io.folders import patient_of
 
 SUMMARY = """Data Sampling Rate: 256 Hz
 Channel 1: FP1-F7
@@ -77,6 +78,113 @@ def test_a_siena_list_across_midnight(tmp_path):
         corpus(tmp_path, "", "Seizures-list-PN40.txt", SIENA.replace("23.59.50", "23.59.45"))
 
 
+@pytest.mark.parametrize(
+    "slips",
+    [
+        {"PN40-1.edf": "PN40.edf"},
+        {"PN40-1.edf": "PN40-.edf"},
+        {":00.00.04": ":00.00.04 opure 00.00.02"},
+        {"23.59.58": "23.59.55 (CLINICAL ONSET); 23.59.58 (ELECTRIC ONSET)"},
+        {":00.00.04": ":01.00.04"},
+        {"  23.59.50": "20.59.50"},
+    ],
+)
+def test_the_slips_in_sienas_published_lists_are_corrected_and_logged(slips, tmp_path, caplog):
+    ((old, new),) = slips.items()
+    found = corpus(tmp_path, "PN40-1.edf", "Seizures-list-PN40.txt", SIENA.replace(old, new))
+    assert found == {"PN40-1.edf": [Event(8, 14)]}
+    assert "Corrected" in caplog.text
+
+
+def test_a_letter_for_a_zero_and_a_space_in_a_time(tmp_path):
+    text = SIENA.replace("PN40", "PNO6").replace("23.59.58", "2 3.59.58")
+    assert corpus(tmp_path, "PN06-1.edf", "Seizures-list.txt", text)["PN06-1.edf"] == [Event(8, 14)]
+
+
+def test_a_short_name_is_not_guessed_between_two_files(tmp_path):
+    with pytest.raises(BnnoodError, match="has no annotations"):
+        corpus(tmp_path, "PN40-1.edf PN40-2.edf", "Seizures-list.txt", SIENA.replace("-1.", "."))
+
+
+def test_only_chb24s_summary_may_omit_its_files_without_seizures(tmp_path):
+    text = SUMMARY.replace("chb40", "chb24")
+    assert corpus(tmp_path, "chb24_09.edf", "chb24-summary.txt", text) == {"chb24_09.edf": []}
+    with pytest.raises(BnnoodError, match="has no annotations"):
+        corpus(tmp_path / "b", "chb40_09.edf", "chb40-summary.txt", SUMMARY)
+
+
+NOTED = "onset\tduration\teventType\tnote\n1\t2\tsz\t{}\n5\t2\tsz\t\n9\t2\tsz\t{}\n"
+
+
+@pytest.mark.parametrize("separator", "\t,;")
+@pytest.mark.parametrize("last", ["", 'then stares"', '"again'])
+def test_a_stray_quote_never_hides_seizures(separator, last, tmp_path):
+    text = NOTED.format('"odd smell', last).replace("\t", separator)
+    with pytest.raises(BnnoodError, match=r"odd smell.*quote"):
+        corpus(tmp_path, "a.edf", "a.tsv", text)
+    closed = NOTED.format('"odd smell,\nthen stares"', "").replace("\t", separator)
+    assert len(corpus(tmp_path, "", "a.tsv", closed)["a.edf"]) == 3
+
+
+def test_other_rows_need_no_times_and_a_bare_header_is_warned_of(tmp_path):
+    header = "onset\tduration\ttrial_type\n"
+    rows = "-2\tn/a\tstart\nn/a\tn/a\tn/a\n4\t5\tseizure\n"
+    with pytest.warns(BnnoodWarning, match="not read as seizures"):
+        assert corpus(tmp_path, "a.edf", "a.tsv", header + rows) == {"a.edf": [Event(4, 9)]}
+    with pytest.warns(BnnoodWarning, match="only a header"):
+        assert corpus(tmp_path, "", "a.tsv", header) == {"a.edf": []}
+
+
+def test_raters_are_kept_apart(tmp_path):
+    text = "onset,duration,eventType,Annotator\n1,2,sz,A\n5,2,sz,B\n"
+    with pytest.raises(BnnoodError, match="several raters: a, b"):
+        corpus(tmp_path, "a.edf", "a.tsv", text)
+    assert corpus(tmp_path, "", "a.tsv", text, annotator="b") == {"a.edf": [Event(5, 7)]}
+    with pytest.raises(BnnoodError, match="No annotation is by C"):
+        corpus(tmp_path, "", "a.tsv", text, annotator="C")
+
+
+def test_linked_patient_folders_are_read_once(tmp_path):
+    corpus(tmp_path / "disk", "a.edf", "a.tsv", SZCORE)
+    (tmp_path / "study").mkdir()
+    (tmp_path / "study" / "ann").symlink_to(tmp_path / "disk")
+    (tmp_path / "disk" / "loop").symlink_to(tmp_path / "study")
+    assert [entry.name for entry in read_corpus(tmp_path / "study")] == ["ann/a.edf"]
+
+
+def marked(path, *marks):
+    write_edf(path, {"Cz": waves()["Cz"]}, annotations=[edfio.EdfAnnotation(*m) for m in marks])
+    return {entry.name: entry.events for entry in read_corpus(path.parent)}
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [
+        [(4.25, 5.5, "Seizure"), (1, None, "Eyes closed")],
+        [(4.25, 5.5, "sz_foc_ia")],
+        [(4.25, None, "SEIZURE ONSET"), (9.75, None, "seizure end")],
+        [(4.25, 0, "Start of focal seizure"), (9.75, 0, "Sz offset"), (12, 3, "postictal")],
+    ],
+)
+@pytest.mark.parametrize("name", ["a.edf", "a.bdf"])
+def test_marks_inside_a_recording(marks, name, tmp_path):
+    assert marked(tmp_path / name, *marks) == {name: [Event(4.25, 9.75)]}
+
+
+def test_no_mark_inside_a_recording_is_lost_or_invented(tmp_path):
+    with pytest.raises(BnnoodError, match="has no annotations"):
+        marked(tmp_path / "quiet.edf", (1, None, "Lights off"))
+    with pytest.raises(BnnoodError, match="a seizure with no end"):
+        marked(tmp_path / "a.edf", (4, None, "Seizure"))
+    with pytest.warns(BnnoodWarning, match=r"not read as seizures: no seizure, seizure\?"):
+        found = marked(tmp_path / "a.edf", (1, 2, "no seizure"), (4, 2, "seizure?"), (8, 2, "sz"))
+    assert found == {"a.edf": [Event(8, 10)], "quiet.edf": []}
+    (tmp_path / "quiet.edf").unlink()
+    (tmp_path / "a.tsv").write_text(SZCORE)
+    with pytest.warns(BnnoodWarning, match="marks inside .* differ"):
+        assert marked(tmp_path / "a.edf", (8, 2, "sz"))["a.edf"][0].onset == 4.25
+
+
 def test_a_tuh_file(tmp_path):
     assert corpus(tmp_path, "a.edf", "a.csv_bi", TUH) == {"a.edf": [Event(4.25, 9.75)]}
 
@@ -101,7 +209,7 @@ def test_a_szcore_table_as_people_save_it(text, tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("Seizures-list.txt", SIENA.replace(":00.00.04", ":01.00.04"), "8 to 3614 s, beyond"),
+        ("Seizures-list.txt", SIENA.replace(":00.00.04", ":02.00.04"), "8 to 7214 s, beyond"),
         ("Seizures-list.txt", SIENA.replace(":00.00.04", ":00.00.04 or 00.00.06"), "Give one time"),
         ("Seizures-list.txt", SIENA.replace("Seizure end", "Stop"), "1 seizure starts, 0 ends"),
         ("Seizures-list.txt", SIENA.replace("PN40-1", "PN4O-1"), "has no annotations"),

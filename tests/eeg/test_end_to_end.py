@@ -11,13 +11,16 @@ import pytest
 
 import bnnood
 from bnnood import BnnoodError, eeg
-from bnnood.eeg import fitting, prediction
+from bnnood.eeg import cases, prediction
 from bnnood.eeg.events import to_mask
 from bnnood.eeg.io.corpus import read_corpus
 from bnnood.eeg.io.event_tables import read_event_table
 from bnnood.eeg.signal import Signal
 
 pytest.importorskip("edfio")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Validation has", "ignore:The model was trained on", "ignore:Within that rate"
+)
 NAME = "sub-01/ses-01/eeg/sub-01_ses-01_task-szMonitoring_run-00"
 
 
@@ -56,14 +59,15 @@ def test_detections_are_nearer_to_the_truth_than_to_the_labels_trained_on(data, 
     assert truth["event"]["sensitivity"] >= 0.8
 
 
-def test_the_review_list_leads_with_wrong_labels(data, model, tmp_path):
-    doubts = eeg.review(model, data, tmp_path / "doubts.tsv", top=5)
-    assert [doubt.doubt for doubt in doubts] == sorted((d.doubt for d in doubts), reverse=True)
+def test_the_doubted_boundaries_are_wrong_labels(data, model, tmp_path):
+    listed = eeg.review(model, data, tmp_path / "doubts.tsv")
+    doubts = [doubt for doubt in listed if doubt.kind == "boundary"]
+    assert len(doubts) >= 3
     truth = [to_mask(true_events(data, d.recording), 180)[d.onset :][: d.duration] for d in doubts]
     wrong = np.concatenate([t != (d.given == "sz") for t, d in zip(truth, doubts, strict=True)])
     assert wrong.mean() > 0.7  # Of all the labels, 13% are wrong.
     rows = list(csv.DictReader((tmp_path / "doubts.tsv").read_text().splitlines(), delimiter="\t"))
-    assert [int(row["onset"]) for row in rows] == [doubt.onset for doubt in doubts]
+    assert [int(row["onset"]) for row in rows] == [doubt.onset for doubt in listed]
 
 
 def test_streaming_in_short_stretches_changes_nothing(data, model, monkeypatch):
@@ -74,11 +78,13 @@ def test_streaming_in_short_stretches_changes_nothing(data, model, monkeypatch):
 
 
 def test_no_patient_is_on_both_sides_of_the_split():
-    labels = [np.array([patient < 3]) for patient in range(10)]
-    cases = [fitting.Case(None, str(i % 10), None, labels[i % 10]) for i in range(30)]
-    sides = fitting._split(cases, np.random.default_rng(0))
-    assert not set.intersection(*({case.patient for case in side} for side in sides))
-    assert all(any(case.labels.any() for case in side) for side in sides)
+    everyone = [cases.Case("", str(i % 10), None, []) for i in range(30)]
+    ill = {"0", "1", "2"}
+    held_out = cases.hold_out_a_fifth(everyone, ill, np.random.default_rng(0))
+    sides = [{case.patient for case in side} for side in cases.apart(everyone, held_out)]
+    assert not set.intersection(*sides)
+    assert all(side & ill for side in sides)
+    assert [len(ill & set(fold)) for fold in cases.deal_patients(everyone, ill, 3, 0)] == [1, 1, 1]
 
 
 def test_the_commands_keep_hostile_names_as_text(data, model, command, tmp_path):
@@ -119,12 +125,17 @@ def test_deepsoz_learns_the_onset_zone_with_its_detector_frozen(data, tmp_path):
     replace(trained, rule=trained.rule._replace(threshold=0.01)).save(tmp_path / "model")
     found = eeg.detect(tmp_path / "model", data / f"{NAME}_eeg.edf", report=tmp_path / "r.html")
     assert found.events[0].channels[0] in found.onset_zone.keys() == set(trained.channels)
-    assert (tmp_path / "r.html").read_text().count("data:image/png") == 2
+    assert "heat map of the onset-zone" in (tmp_path / "r.html").read_text()
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"loss": "mse"}, "Choose from: bundl"), ({"margins": (30, 500)}, "Make the margins smaller")],
+    [
+        ({"loss": "mse"}, "Choose from: bundl"),
+        ({"margins": (30, 500), "network": "band-power"}, "Make the margins smaller"),
+        ({"channels": "C3,C4"}, "4 or more"),
+        ({"false_alarms": 0}, "Give above 0"),
+    ],
 )
 def test_bad_settings_are_named(data, options, message):
     with pytest.raises(BnnoodError, match=message):

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from bnnood import BnnoodError, BnnoodWarning
 from bnnood.eeg.clips import Margins, choose_starts, clean_mask, read_clips
 from bnnood.eeg.electrodes import BIPOLAR, ELECTRODES, mirrored
-from bnnood.eeg.io.recording import open_recording
+from bnnood.eeg.io.corpus import read_corpus
+from bnnood.eeg.io.opening import open_recording
 from bnnood.eeg.montage import choose_channels
 from bnnood.eeg.signal import Signal, SignalSettings
 
@@ -123,8 +124,55 @@ def test_a_recording_with_gaps_is_refused_and_one_without_is_read(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"EDF+C", b"EDF+D"))
     assert_shows(signal_of(path), average_referenced())
     path.write_bytes(path.read_bytes().replace(b"+19\x14\x14", b"+99\x14\x14"))
-    with pytest.raises(BnnoodError, match="discontinuous"):
-        signal_of(path)
+    with pytest.raises(BnnoodError, match=r"discontinuous .* after 19 s"):
+        open_recording(path)
+
+
+def with_field(path, start, text):
+    """`start` is the field's place for each signal, as the specification lists them."""
+    content = bytearray(path.read_bytes())
+    content[256 + 19 * start : 256 + 19 * (start + 8)] = text.ljust(8) * 19
+    path.write_bytes(content)
+    return path
+
+
+def test_a_sloppy_header_is_read_where_its_meaning_is_certain(tmp_path):
+    path = with_field(write_edf(tmp_path / "a.edf", waves()), 104, b"-500.5")
+    expected = open_recording(path).read(range(19), 0, 20)
+    with_field(with_field(path, 104, b"-500,5\0\0"), 120, b"-32768.0")
+    np.testing.assert_array_equal(open_recording(path).read(range(19), 0, 20), expected)
+
+
+@pytest.mark.parametrize(("start", "text"), [(104, b"-1,000"), (112, b""), (128, b"-32768")])
+def test_a_limit_that_would_have_to_be_guessed_is_named(start, text, tmp_path):
+    with pytest.raises(BnnoodError, match="limits are"):
+        open_recording(with_field(write_edf(tmp_path / "a.edf", waves()), start, text))
+
+
+def test_four_bipolar_channels_are_chosen_as_they_are(tmp_path):
+    traces = [pair for pair in chb_mit(waves()) if pair[0] in ("F7-T7", "T7-P7", "F8-T8", "P8-O2")]
+    recording = open_recording(write_edf(tmp_path / "a.edf", traces))
+    assert choose_channels([recording]) == ("F7-T3", "T3-T5", "F8-T4", "T6-O2")
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", ["a_raw.fif", "a.vhdr", "a.set", "in memory"])
+def test_what_mne_reads_gives_the_same_signal_and_marks(name, tmp_path):
+    mne = pytest.importorskip("mne")
+    traces = [np.pad(trace, (512, 0)) * 1e-6 for trace in waves().values()]
+    raw = mne.io.RawArray(traces, mne.create_info(list(ELECTRODES), 256, "eeg"), verbose="error")
+    raw.set_annotations(mne.Annotations([6], [5], ["seizure"])).crop(tmin=2)
+    if name.endswith(".fif"):
+        raw.save(tmp_path / name, verbose="error")
+    elif "." in name:
+        unshifted = mne.io.RawArray(raw.get_data(), raw.info, verbose="error")
+        unshifted.set_annotations(mne.Annotations([4], [5], ["seizure"]))
+        unshifted.export(tmp_path / name, verbose="error")
+    (entry,) = read_corpus(tmp_path if "." in name else {"ann": raw})
+    assert [event[:2] for event in entry.events] == [(4, 9)]
+    assert_shows(Signal(entry.recording, SignalSettings(ELECTRODES)), average_referenced())
+    factor = {"V": 1e6}[entry.recording.units[0]]
+    assert factor * entry.recording.read([0], 0, 20)[0].max() == pytest.approx(50, abs=0.1)
 
 
 @pytest.mark.filterwarnings("ignore::bnnood.BnnoodWarning")

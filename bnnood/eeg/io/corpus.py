@@ -1,25 +1,28 @@
-"""A folder of recordings: which files they are, whose they are, and where their labels stand."""
+"""Recordings together with their given seizures."""
 
-import re
-from collections.abc import Callable, Iterable, Sequence
+import logging
+import os
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from bnnood.data.cells import plain_text
 from bnnood.eeg.events import Annotations, Event
-from bnnood.eeg.io.event_lists import list_blocks, listed_annotations
+from bnnood.eeg.io.event_lists import read_event_list
 from bnnood.eeg.io.event_tables import read_event_table
-from bnnood.eeg.io.recording import SUFFIXES, Recording, open_recording
+from bnnood.eeg.io.folders import annotation_files, events_name, find_recordings
+from bnnood.eeg.io.marks import marked_seizures
+from bnnood.eeg.io.opening import open_recording
+from bnnood.eeg.io.recording import Recording
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.storage import PathLike
 
-_SET_ASIDE = ("derivatives", "sourcedata")
-_PATIENT = re.compile(
-    r"(?:^|/)(sub-[a-z0-9]+|chb\d\d|pn\d\d(?!\d)|[a-z0-9]{8}(?=_s\d{3}_t\d{3}))", re.IGNORECASE
-)
-_SAME_PATIENT = {"chb21": "chb01"}  # CHB-MIT recorded her twice.
-_LIST_NAME = re.compile(r".*(summary|seizures?-list).*\.txt", re.IGNORECASE)
+logger = logging.getLogger("bnnood")
+
 _MOST_NAMED = 10
 
+Corpus = PathLike | Mapping[str, Any]
+"""A folder, or for each patient an MNE `Raw` or a path, or a list of them."""
 Item = TypeVar("Item")
 Done = TypeVar("Done")
 
@@ -31,42 +34,35 @@ class Entry(NamedTuple):
     events: list[Event]
 
 
-def find_files(folder: PathLike, suffixes: Sequence[str] = SUFFIXES) -> dict[str, Path]:
-    """By their paths within `folder`, less hidden ones and BIDS derivatives. One file will do."""
-    root = Path(folder).expanduser()
-    if not root.exists():
-        raise BnnoodError(f"There is no file or folder at {root}.")
-    if root.is_file():
-        return {root.name: root}
-    return {
-        path.relative_to(root).as_posix(): path
-        for path in sorted(root.rglob("*"))
-        if path.suffix.lower() in suffixes
-        and not any(p.startswith(".") or p in _SET_ASIDE for p in path.relative_to(root).parts)
-    }
+def read_corpus(
+    data: Corpus, skip_unreadable: bool = False, annotator: str | None = None
+) -> list[Entry]:
+    sources = _sources(data)
 
+    def read(name: str) -> tuple[str, Recording, Annotations | None]:
+        recording = open_recording(sources[name])
+        recording = recording if recording.is_file else recording._replace(name=name)
+        return name, recording, _annotations(recording, None, annotator)
 
-def find_recordings(folder: PathLike) -> dict[str, Path]:
-    paths = find_files(folder)
-    if not paths:
-        raise BnnoodError(f"There is no .edf or .bdf file in {folder}.")
-    return paths
+    readings = for_each(read, sources, skip_unreadable)
+    require_rater(annotator, [found for _, _, found in readings if found])
+    # Every EDF+ file has room for marks. Having none means something only if others have some.
+    are_marked = any(found and found.source == own.name for _, own, found in readings)
 
+    def entry(reading: tuple[str, Recording, Annotations | None]) -> Entry:
+        name, recording, found = reading
+        if found is not None:
+            return Entry(name, recording, _within(found, recording))
+        if are_marked and recording.read_marks is not None:
+            logger.info("%s has no seizure marks, so it counts as free of seizures.", name)
+            return Entry(name, recording, [])
+        raise BnnoodError(
+            f"{recording.name} has no annotations. Put {events_name(Path(name).name)} or a "
+            ".csv_bi beside it, name it in the folder's summary or seizure list, or mark its "
+            "seizures inside it."
+        )
 
-def read_corpus(folder: PathLike, skip_unreadable: bool = False) -> list[Entry]:
-    paths = find_recordings(folder)
-
-    def entry(name: str) -> Entry:
-        recording = open_recording(paths[name])
-        events = given_events(recording)
-        if events is None:
-            raise BnnoodError(
-                f"{paths[name]} has no annotations. Put {events_name(paths[name].name)} or a "
-                ".csv_bi beside it, or name it in the folder's summary or seizure list."
-            )
-        return Entry(name, recording, events)
-
-    return for_each(entry, paths, skip_unreadable)
+    return for_each(entry, readings, skip_unreadable)
 
 
 def for_each(work: Callable[[Item], Done], items: Iterable[Item], skip: bool) -> list[Done]:
@@ -88,53 +84,59 @@ def for_each(work: Callable[[Item], Done], items: Iterable[Item], skip: bool) ->
     return done
 
 
-def given_events(recording: Recording, source: PathLike | None = None) -> list[Event] | None:
-    """The seizures in `source`, or else in the annotation file beside the recording, if any."""
-    path = Path(recording.name)
-    if source is None:
-        annotations = _beside(path)
-    elif not Path(source).is_file():
-        raise BnnoodError(f"There is no annotation file at {source}.")
-    else:
-        annotations = _read(Path(source), path)
-        if annotations is None:
-            raise BnnoodError(f"{source} does not name {path.name}. Give that recording's list.")
-    if annotations is None:
-        return None
-    start = recording.start
-    clock = annotations.start_clock
-    if start and clock is not None:
-        if abs(3600 * start.hour + 60 * start.minute + start.second - clock) > 1:
-            warn(
-                f"The header of {path} starts at {start:%H.%M.%S}, unlike {annotations.source}. "
-                "The list's own start was used: check the seizure times."
-            )
-    elif annotations.duration and abs(annotations.duration - recording.duration) > 1:
-        warn(
-            f"{annotations.source} is for a recording of {annotations.duration:g} s, but {path} "
-            f"lasts {recording.duration:g} s."
+def given_events(
+    recording: Recording, source: PathLike | None = None, annotator: str | None = None
+) -> list[Event] | None:
+    """The seizures in `source`, or else beside the recording, or else inside it, if any."""
+    found = _annotations(recording, source, annotator)
+    require_rater(annotator, [found] if found else [])
+    return None if found is None else _within(found, recording)
+
+
+def _sources(data: Corpus) -> dict[str, Any]:
+    if isinstance(data, str | os.PathLike):
+        return find_recordings(data)
+    if not isinstance(data, Mapping) or not data:
+        raise BnnoodError(
+            "Give a folder of recordings, or a dictionary from each patient to an MNE Raw with "
+            "annotations, or to a list of them."
         )
-    return annotations.within(recording.duration)
+    return {
+        f"{patient}/{number}": source
+        for patient, own in data.items()
+        for number, source in enumerate(own if isinstance(own, list) else [own], 1)
+    }
 
 
-def events_name(recording_name: str) -> str:
-    """What BIDS calls the annotations of a recording."""
-    return re.sub(r"(_eeg)?\.[^./]*$", "", recording_name, flags=re.IGNORECASE) + "_events.tsv"
+def _annotations(
+    recording: Recording, source: PathLike | None, annotator: str | None
+) -> Annotations | None:
+    if source is not None:
+        if not Path(source).is_file():
+            raise BnnoodError(f"There is no annotation file at {source}.")
+        found = _read(Path(source), recording, annotator)
+        if found is None:
+            raise BnnoodError(f"{source} does not name {Path(recording.name).name}. Give its list.")
+        return found
+    beside = _beside(recording, annotator) if recording.is_file else None
+    if recording.read_marks is None:
+        return beside
+    try:
+        inside = marked_seizures(recording.read_marks(), recording.name)
+    except BnnoodError:
+        if beside is None:
+            raise
+        return beside
+    if beside is None:
+        return inside if inside.events else None
+    if inside.events and _whole_seconds(inside) != _whole_seconds(beside):
+        warn(f"The marks inside {recording.name} differ from {beside.source}, which was used.")
+    return beside
 
 
-def patient_of(name: str) -> str | None:
-    """From a path within the folder: a BIDS, CHB-MIT, Siena or TUH name, or else the subfolder."""
-    if known := _PATIENT.search(name):
-        return _SAME_PATIENT.get(known[1].lower(), known[1].lower())
-    return name.split("/")[0] if "/" in name else None
-
-
-def _beside(path: Path) -> Annotations | None:
-    siblings = {other.name.lower(): other for other in sorted(path.parent.iterdir())}
-    tables = (events_name(path.name), f"{path.stem}.tsv", f"{path.stem}.csv_bi")
-    candidates = [siblings[name.lower()] for name in tables if name.lower() in siblings]
-    candidates += [other for name, other in siblings.items() if _LIST_NAME.fullmatch(name)]
-    readings = (_read(other, path) for other in candidates if not other.name.startswith("."))
+def _beside(recording: Recording, annotator: str | None) -> Annotations | None:
+    path = Path(recording.name)
+    readings = (_read(other, recording, annotator) for other in annotation_files(path))
     found = [annotations for annotations in readings if annotations]
     if any(other.events != found[0].events for other in found):
         raise BnnoodError(
@@ -144,9 +146,28 @@ def _beside(path: Path) -> Annotations | None:
     return found[0] if found else None
 
 
-def _read(source: Path, recording: Path) -> Annotations | None:
-    if source.suffix.lower() != ".txt":
-        return read_event_table(source)
-    block = list_blocks(source).get(recording.stem.lower())
-    where = f"{source} (under {recording.name})"
-    return None if block is None else listed_annotations(block, where)
+def _read(source: Path, recording: Recording, annotator: str | None) -> Annotations | None:
+    if source.suffix.lower() == ".txt":
+        return read_event_list(source, recording)
+    return read_event_table(source, annotator)
+
+
+def _within(annotations: Annotations, recording: Recording) -> list[Event]:
+    if annotations.duration and abs(annotations.duration - recording.duration) > 1:
+        warn(
+            f"{annotations.source} is for a recording of {annotations.duration:g} s, but "
+            f"{recording.name} lasts {recording.duration:g} s."
+        )
+    return annotations.within(recording.duration)
+
+
+def _whole_seconds(annotations: Annotations) -> list[tuple[int, int]]:
+    return [(round(event.onset), round(event.offset)) for event in annotations.events]
+
+
+def require_rater(annotator: str | None, tables: Iterable[Annotations]) -> None:
+    """A misspelt name would otherwise read as a rater who saw no seizure at all."""
+    raters = set().union(*(table.raters for table in tables))
+    if annotator is not None and plain_text(annotator) not in raters:
+        known = ", ".join(sorted(raters)) or "none"
+        raise BnnoodError(f"No annotation is by {annotator}. The raters named are: {known}.")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
+from bnnood.data.cells import plain_text
 from bnnood.data.table import read_rows
 from bnnood.eeg.electrodes import parse_label
 from bnnood.eeg.events import Annotations, Event
@@ -15,48 +16,58 @@ from bnnood.runtime.storage import PathLike, write_text
 
 _COLUMNS = "onset duration eventType confidence channels dateTime recordingDuration"
 _SYNONYMS = {"starttime": "onset"} | dict.fromkeys(("event", "trialtype", "label"), "eventtype")
+_SYNONYMS |= dict.fromkeys(("rater", "expert", "reviewer", "scorer", "annotatorid"), "annotator")
 _SEIZURE = re.compile(r"sz([_-].*)?|seiz|seizure|[a-z]{2}sz")
 _BACKGROUND = ("bckg", "background")
 _UNKNOWN = ("", "n/a", "na", "nan")
 
 
-def read_event_table(path: Path) -> Annotations:
-    header: list[str] = []
-    events = []
-    durations = set()
-    ignored = set()
-    for row in read_rows(path):
-        place = f"Line {row.line} of {path}"
-        if row.cells[0].startswith("# " if header else "#"):  # `#REF!` is no comment.
-            if stated := re.match(r"# *duration *= *([\d.]+)", " ".join(row.cells).lower()):
-                durations.add(_seconds(stated[1], "duration", place))
-        elif not header:
-            header = _as_header(row.cells, place)
-        elif any(row.cells[len(header) :]):
-            raise BnnoodError(f"{place} has more cells than the header. Check its separators.")
-        else:
-            cells = dict(zip(header, row.cells + [""] * len(header), strict=False))
-            stated_duration = cells.get("recordingduration", "")
-            if stated_duration.lower() not in _UNKNOWN:
-                durations.add(_seconds(stated_duration, "recordingDuration", place))
-            event = _event(cells, place)
-            kind = cells["eventtype"].lower()
-            if kind in _UNKNOWN:
-                raise BnnoodError(f"{place} has no event type. Write sz or bckg.")
-            if _SEIZURE.fullmatch(kind):
-                events.append(event)
-            elif kind not in _BACKGROUND:
-                ignored.add(kind)
-    if not header:
+def read_event_table(path: Path, annotator: str | None = None) -> Annotations:
+    """A table that names several raters gives the seizures of `annotator` alone."""
+    rows, durations = _read_cells(path)
+    if not rows:
+        warn(f"{path} has only a header, so it is read as no seizures. A bckg row would say so.")
+    raters = frozenset(plain_text(cells.get("annotator", "")) for _, cells in rows) - {""}
+    if len(raters) > 1 and annotator is None:
         raise BnnoodError(
-            f"{path} needs a header with onset, duration and eventType (SzCORE), or with "
-            "start_time, stop_time and label (TUH)."
+            f"{path} holds the marks of several raters: {', '.join(sorted(raters))}. Choose one "
+            "with --annotator (annotator=)."
         )
+    events = []
+    ignored = set()
+    for place, cells in rows:
+        stated_duration = cells.get("recordingduration", "")
+        if stated_duration.lower() not in _UNKNOWN:
+            durations.add(_seconds(stated_duration, "recordingDuration", place))
+        kind = cells["eventtype"].lower()
+        rater = plain_text(cells.get("annotator", ""))
+        if not kind:
+            raise BnnoodError(f"{place} has no event type. Write sz or bckg.")
+        if not _SEIZURE.fullmatch(kind):
+            ignored |= {kind} - set(_BACKGROUND)
+        elif len(raters) > 1 and not rater:
+            raise BnnoodError(f"{place} has a seizure but no annotator. Name one.")
+        elif annotator is None or rater in ("", plain_text(annotator)):
+            events.append(_seizure(cells, place))
     if len(durations) > 1:
         raise BnnoodError(f"{path} gives several recording durations. Keep one recording a file.")
     if ignored:
         warn(f"{path} has event types that are not read as seizures: {', '.join(sorted(ignored))}.")
-    return Annotations(sorted(events), str(path), durations.pop() if durations else None)
+    return Annotations(sorted(events), str(path), durations.pop() if durations else None, raters)
+
+
+def holds_labels(path: Path) -> bool:
+    """Whether a file is a table of events that `detect` did not write."""
+    try:
+        rows, _ = _read_cells(path)
+    except BnnoodError:
+        return False
+    own_columns = _COLUMNS.lower().split()
+    return not all(
+        list(cells) == own_columns
+        and (cells["eventtype"] == "bckg" or re.fullmatch(r"\d\.\d\d", cells["confidence"]))
+        for _, cells in rows
+    )
 
 
 def write_event_table(
@@ -79,6 +90,30 @@ def write_event_table(
     write_text(path, "".join("\t".join(line) + "\n" for line in lines))
 
 
+def _read_cells(path: Path) -> tuple[list[tuple[str, dict[str, str]]], set[float]]:
+    """Each row's place and its cells by column, and any durations that comments state."""
+    header: list[str] = []
+    rows = []
+    durations = set()
+    for row in read_rows(path):
+        place = f"Line {row.line} of {path}"
+        if row.cells[0].startswith("# " if header else "#"):  # `#REF!` is no comment.
+            if stated := re.match(r"# *duration *= *([\d.]+)", " ".join(row.cells).lower()):
+                durations.add(_seconds(stated[1], "duration", place))
+        elif not header:
+            header = _as_header(row.cells, place)
+        elif any(row.cells[len(header) :]):
+            raise BnnoodError(f"{place} has more cells than the header. Check its separators.")
+        else:
+            rows.append((place, dict(zip(header, row.padded(len(header)), strict=False))))
+    if not header:
+        raise BnnoodError(
+            f"{path} needs a header with onset, duration and eventType (SzCORE), or with "
+            "start_time, stop_time and label (TUH)."
+        )
+    return rows, durations
+
+
 def _as_header(cells: list[str], place: str) -> list[str]:
     """Empty for a title row."""
     names = [re.sub(r"[^a-z]", "", cell.lower()) for cell in cells]
@@ -91,14 +126,13 @@ def _as_header(cells: list[str], place: str) -> list[str]:
     return names
 
 
-def _event(cells: dict[str, str], place: str) -> Event:
+def _seizure(cells: dict[str, str], place: str) -> Event:
     onset = _seconds(cells["onset"], "onset", place)
-    is_seizure = _SEIZURE.fullmatch(cells["eventtype"].lower())
     if "duration" not in cells:
         offset = _seconds(cells["stoptime"], "stop_time", place)
     else:
-        offset = onset + (_seconds(cells["duration"], "duration", place) if is_seizure else 0)
-    if is_seizure and offset <= onset:
+        offset = onset + _seconds(cells["duration"], "duration", place)
+    if offset <= onset:
         raise BnnoodError(f"{place} has a seizure that does not end after its start. Correct it.")
     named = map(parse_label, re.split("[,;]", cells.get("channels", "")))
     return Event(onset, offset, tuple(dict.fromkeys(name[0] for name in named if name)))

@@ -1,4 +1,4 @@
-"""BUNDL's two figures: the seizure probability over time, and the onset zone on the scalp."""
+"""The seizure probability over time, the onset zone on the scalp, and each patient's scores."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -11,8 +11,10 @@ from scipy.interpolate import RBFInterpolator
 from bnnood.eeg.electrodes import map_position
 from bnnood.eeg.events import Event, runs, to_mask
 from bnnood.eeg.onset_zone import accepted
+from bnnood.report.figures import plain_label
 
-_LINE, _GIVEN, _PREDICTED, _BOTH = "#00457a", "#a9d3f0", "#f6b3a0", "#b79bd6"
+LINE, GIVEN, PREDICTED, _BOTH = "#00457a", "#a9d3f0", "#f6b3a0", "#b79bd6"
+_MARKED = {"unreadable": "#555555", "unfamiliar": "#e69f00"}
 _MOST_POINTS = 4000
 _HEAD = 1.2
 
@@ -20,32 +22,63 @@ _HEAD = 1.2
 def timelines(
     panels: Mapping[str, tuple[np.ndarray, Sequence[Event], Sequence[Event] | None]],
     threshold: float,
-    span: tuple[int, int] | None = None,
+    marked: Mapping[str, np.ndarray] | None = None,
 ) -> Figure:
-    """Each panel has a probability for each second, the predicted events and the given ones."""
+    """Each panel has a probability for each second, the predicted events and the given ones.
+
+    `marked` holds the "unreadable" and the "unfamiliar" seconds, which are drawn above.
+    """
+    bands = {name: mask for name, mask in (marked or {}).items() if mask.any()}
     figure = Figure(figsize=(9, 0.7 + 1.7 * len(panels)), layout="constrained")
     rows = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
     for axes, (title, (probability, predicted, given)) in zip(rows, panels.items(), strict=True):
-        start, stop = span or (0, len(probability))
-        unit, name = (3600, "hours") if stop - start > 7200 else (1, "seconds")
-        found, marked = (to_mask(events or [], len(probability)) for events in (predicted, given))
-        for colour, mask in ((_GIVEN, marked), (_PREDICTED, found), (_BOTH, marked & found)):
-            spans = [(a / unit, (b - a) / unit) for a, b in runs(mask)]
-            axes.broken_barh(spans, (0, 1), color=colour, linewidth=0.5)
+        stop = len(probability)
+        unit, name = (3600, "hours") if stop > 7200 else (1, "seconds")
+        found, known = (to_mask(events or [], stop) for events in (predicted, given))
+        for colour, mask in ((GIVEN, known), (PREDICTED, found), (_BOTH, known & found)):
+            axes.broken_barh(_spans(mask, unit), (0, 1), color=colour, linewidth=0.5)
+        for kind, mask in bands.items():
+            axes.broken_barh(_spans(mask, unit), (1.04, 0.08), color=_MARKED[kind], linewidth=0.5)
         # A long recording shows each stretch's peak, so that no brief seizure falls between points.
-        edges = np.arange(start, stop, -(-(stop - start) // _MOST_POINTS))
-        peaks = np.maximum.reduceat(probability[:stop], edges)
-        axes.plot((edges + 0.5) / unit, peaks, color=_LINE, linewidth=1, label="probability")
+        edges = np.arange(0, stop, -(-stop // _MOST_POINTS))
+        peaks = np.maximum.reduceat(probability, edges)
+        if "unreadable" in bands:  # A gap in the line, since zero would read as quiet.
+            peaks = np.where(np.minimum.reduceat(bands["unreadable"], edges), np.nan, peaks)
+        axes.plot((edges + 0.5) / unit, peaks, color=LINE, linewidth=1, label="probability")
         axes.axhline(threshold, color="grey", linestyle=":", label="threshold")
-        axes.set(xlim=(start / unit, stop / unit), ylim=(-0.02, 1.02), ylabel="P(seizure)")
+        top = 1.13 if bands else 1.02
+        axes.set(xlim=(0, stop / unit), ylim=(-0.02, top), ylabel="P(seizure)")
         axes.set_title(title, loc="left", fontsize=10)
         axes.spines[["top", "right"]].set_visible(False)
     axes.set_xlabel(name)
-    shades = {"predicted": _PREDICTED} | ({} if given is None else {"given": _GIVEN, "both": _BOTH})
+    shades = {"predicted": PREDICTED} | ({} if given is None else {"given": GIVEN, "both": _BOTH})
+    shades |= {kind: _MARKED[kind] for kind in bands}
     keys = axes.get_legend_handles_labels()[0] + [
         Patch(color=c, label=n) for n, c in shades.items()
     ]
-    figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
+    figure.legend(
+        handles=keys, loc="outside lower center", ncols=len(keys), frameon=False, fontsize=9
+    )
+    return figure
+
+
+def patient_scores(by_patient: Mapping[str, Any]) -> Figure:
+    """From each patient's SzCORE scores."""
+    panels = {
+        "seizures found": ("event", "sensitivity"),
+        "their seconds found": ("sample", "sensitivity"),
+        "false alarms a day": ("event", "false_alarms_per_day"),
+    }
+    height = min(1 + 0.2 * len(by_patient), 60)
+    figure = Figure(figsize=(9, height), layout="constrained")
+    columns = figure.subplots(1, len(panels), sharey=True)
+    for axes, (title, (kind, measure)) in zip(columns, panels.items(), strict=True):
+        values = [own[kind][measure] for own in by_patient.values()]
+        axes.plot(values, range(len(values)), "o", color=LINE, clip_on=False)
+        axes.set(title=title, xlim=(0, np.nanmax([1, *values])), ylim=(len(values), -1))
+        axes.grid(axis="y", color="0.9")
+        axes.spines[["top", "right"]].set_visible(False)
+    columns[0].set_yticks(range(len(by_patient)), map(plain_label, by_patient), fontsize=8)
     return figure
 
 
@@ -64,6 +97,10 @@ def scalp_maps(
         axes.set_title(title, fontsize=10)
     figure.colorbar(image, ax=grid.tolist(), shrink=0.7 / rows, label="onset-zone score")
     return figure
+
+
+def _spans(mask: np.ndarray, unit: int) -> list[tuple[float, float]]:
+    return [(start / unit, (stop - start) / unit) for start, stop in runs(mask)]
 
 
 def _plot_scalp(axes: Any, scores: Mapping[str, float], true_zone: Collection[str]) -> Any:

@@ -1,0 +1,90 @@
+"""Which files of a folder are recordings, whose they are, and where their labels stand."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from bnnood.eeg.io.opening import EDF_SUFFIXES, FORMATS, SUFFIXES, suffix_of
+from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.storage import PathLike
+
+_SET_ASIDE = ("derivatives", "sourcedata")
+_PATIENT = re.compile(
+    r"(?:^|/)(sub-[a-z0-9]+|chb\d\d|pn\d\d(?!\d)|[a-z0-9]{8}(?=_s\d{3}_t\d{3}))", re.IGNORECASE
+)
+_SAME_PATIENT = {"chb21": "chb01"}  # CHB-MIT recorded her twice.
+_LIST_NAME = re.compile(r".*(summary|seizures?-list).*\.txt", re.IGNORECASE)
+_OTHER_FIF = re.compile(
+    r".*([-_](epo|ave|cov|trans|ica|fwd|inv|src|bem|eve|annot|proj)|raw-\d+)\.fif(\.gz)?"
+)
+"""MNE's files that hold no recording, or continue one."""
+
+
+def find_files(folder: PathLike, suffixes: Sequence[str] = SUFFIXES) -> dict[str, Path]:
+    """By their paths within `folder`, less hidden ones and BIDS derivatives. One file will do."""
+    root = Path(folder).expanduser()
+    if not root.exists():
+        raise BnnoodError(f"There is no file or folder at {root}.")
+    if root.is_file():
+        return {root.name: root}
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    found = []
+    visited = set()
+    for parent, folders, files in os.walk(root, onerror=fail, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if name[0] != "." and name not in _SET_ASIDE)
+        paths = [Path(parent, name) for name in files if name[0] != "."]
+        for path in paths:
+            if path.is_symlink() and not path.suffix and not path.exists():
+                raise BnnoodError(f"{path} is a link that leads nowhere. Mend or remove it.")
+        found += [path for path in paths if suffix_of(path) in suffixes]
+    return {path.relative_to(root).as_posix(): path for path in sorted(found)}
+
+
+def find_recordings(folder: PathLike) -> dict[str, Path]:
+    """A recording that is there in several formats counts once, as its EDF if it has one."""
+    paths = find_files(folder)
+    chosen: dict[str, str] = {}
+    for name in sorted(paths, key=lambda name: suffix_of(paths[name]) not in EDF_SUFFIXES):
+        is_edf = suffix_of(paths[name]) in EDF_SUFFIXES
+        if is_edf and events_name(name) in chosen:
+            chosen[name] = name
+        elif len(paths) == 1 or not _OTHER_FIF.fullmatch(name.lower()):
+            chosen.setdefault(events_name(name), name)
+    if not chosen:
+        raise BnnoodError(f"There is no recording in {folder}. bnnood reads {FORMATS}.")
+    kept = set(chosen.values())
+    return {name: path for name, path in paths.items() if name in kept}
+
+
+def events_name(recording_name: str) -> str:
+    """What BIDS calls the annotations of a recording."""
+    stem = re.sub(r"(_eeg)?\.(fif\.gz|[^./]*)$", "", recording_name, flags=re.IGNORECASE)
+    return f"{stem}_events.tsv"
+
+
+def annotation_files(recording: Path) -> list[Path]:
+    """Those beside a recording that may hold its seizures."""
+    siblings = {other.name.lower(): other for other in sorted(recording.parent.iterdir())}
+    tables = (events_name(recording.name), f"{recording.stem}.tsv", f"{recording.stem}.csv_bi")
+    found = [siblings[name.lower()] for name in tables if name.lower() in siblings]
+    found += [other for name, other in siblings.items() if is_list(name)]
+    return [path for path in found if not path.name.startswith(".")]
+
+
+def is_list(name: str) -> bool:
+    return bool(_LIST_NAME.fullmatch(name))
+
+
+def patient_of(name: str) -> str | None:
+    """From a path within the folder: a BIDS, CHB-MIT, Siena or TUH name, or else the subfolder."""
+    if known := _PATIENT.search(name):
+        return _SAME_PATIENT.get(known[1].lower(), known[1].lower())
+    return name.split("/")[0] if "/" in name else None

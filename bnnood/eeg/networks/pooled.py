@@ -1,0 +1,78 @@
+"""The default: one small network for every channel, pooled over whichever channels there are.
+
+It takes a `Profile`. A second's logit depends on the `REACH` seconds on either side, and on
+nothing else: not on its place in the clip, nor on the channels' order.
+"""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bnnood.eeg.networks.parts import DROPOUT, FrozenBatchNorm, finish
+from bnnood.nn.layers import Dense
+from bnnood.nn.sampler import Output
+
+_WIDTH = 24
+_SPAN = 10
+REACH = _SPAN + 1
+_GAIN = 0.9
+"""The standard deviation of a change in log power, as between two patients' skulls."""
+_JITTER = 0.06
+_MOST_LOST = 0.8
+
+
+class Trunk(nn.Module):
+    channels: tuple[str, ...]
+    """Unused, since it takes any."""
+
+    @nn.compact
+    def __call__(self, clips: jax.Array) -> jax.Array:
+        features, is_live = clips[..., :-1], clips[..., -1:]
+        x = nn.relu(Dense(_WIDTH, name="dense0")(FrozenBatchNorm(name="norm")(features)))
+        x = nn.relu(Dense(_WIDTH, name="dense1")(_with_neighbours(x, is_live))) * is_live
+        mean = x.sum(axis=2) / jnp.maximum(is_live.sum(axis=2), 1)
+        pooled = jnp.concatenate([mean, x.max(axis=2)], axis=-1)
+        spans = ((-_SPAN // 2, _SPAN // 2), (-_SPAN, 0), (0, _SPAN))
+        around = [_averaged(pooled, is_live.max(axis=2), *span) for span in spans]
+        return jnp.concatenate([pooled, *around], axis=-1)
+
+
+class Head(nn.Module):
+    @nn.compact
+    def __call__(self, features: jax.Array) -> Output:
+        # One mask serves all seconds, so that a draw does not depend on where a clip starts.
+        drop = nn.Dropout(DROPOUT, broadcast_dims=(0,), deterministic=False)
+        return finish(drop(nn.relu(Dense(32, name="dense2")(drop(features)))))
+
+
+def augment(key: jax.Array, clip: jax.Array) -> jax.Array:
+    """Change the amplitude, shift each feature a little, and lose some of the channels."""
+    _, channels, width = clip.shape
+    shift_key, share_key, lost_key = jax.random.split(key, 3)
+    scales = np.full(width - 1, _JITTER, np.float32)
+    scales[0] = _GAIN
+    features = clip[..., :-1] + scales * jax.random.normal(shift_key, (width - 1,))
+    share = _MOST_LOST * jax.random.uniform(share_key) ** 3
+    is_live = clip[..., -1] * (jax.random.uniform(lost_key, (channels,)) >= share)
+    is_live = jnp.where(is_live.any(), is_live, clip[..., -1])
+    return jnp.concatenate([features, is_live[..., None]], axis=-1)
+
+
+def _with_neighbours(x: jax.Array, is_live: jax.Array) -> jax.Array:
+    """The mean of each second and the two beside it. Slices are faster here than a product."""
+
+    def added(y: jax.Array) -> jax.Array:
+        padded = jnp.pad(y, ((0, 0), (1, 1), (0, 0), (0, 0)))
+        return padded[:, :-2] + y + padded[:, 2:]
+
+    return added(x * is_live) * (1 / jnp.maximum(added(is_live), 1))
+
+
+def _averaged(x: jax.Array, is_live: jax.Array, first: int, last: int) -> jax.Array:
+    """Over the live seconds from `first` to `last`, counted from each. Seconds are axis 1."""
+    seconds = np.arange(x.shape[1])
+    gaps = seconds - seconds[:, None]
+    window = ((gaps >= first) & (gaps <= last)).astype(np.float32)
+    total, count = (jnp.einsum("st,bt...->bs...", window, y) for y in (x * is_live, is_live))
+    return total / jnp.maximum(count, 1)

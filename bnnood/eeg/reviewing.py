@@ -1,0 +1,107 @@
+"""The given labels that a model doubts most, for a clinician to check again."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnood.data.table import write_table
+from bnnood.eeg.cases import patient_in
+from bnnood.eeg.doubts import Doubt, find_doubts, ranked
+from bnnood.eeg.folds import read_folds
+from bnnood.eeg.io.corpus import Corpus, Entry, for_each, read_corpus
+from bnnood.eeg.io.protection import protect_labels
+from bnnood.eeg.model import SeizureModel, as_model
+from bnnood.eeg.prediction import read_probabilities
+from bnnood.eeg.reader import Prepared, prepare_for
+from bnnood.runtime.checks import require_whole
+from bnnood.runtime.errors import warn
+from bnnood.runtime.progress import progress_bar
+from bnnood.runtime.storage import PathLike
+
+_MOST_NAMED = 5
+
+
+class Reviewed(NamedTuple):
+    """What the report draws a recording's doubts from."""
+
+    entry: Entry
+    prepared: Prepared
+    probability: np.ndarray
+    doubts: list[Doubt]
+
+
+def review(
+    model: SeizureModel | PathLike,
+    data: Corpus,
+    out: PathLike | None = None,
+    *,
+    top: int = 200,
+    skip_unreadable: bool = False,
+    report: PathLike | None = None,
+    annotator: str | None = None,
+) -> list[Doubt]:
+    """The most doubtful labels: whole missed or spurious events, and then boundaries.
+
+    Args:
+        model: Best, the folder that `cross_validate` wrote: each patient is then reviewed by the
+            model that never saw them. Or one `SeizureModel`, or the path of one.
+        data: As for `train`.
+        out: A TSV to write.
+        top: The most doubts to list.
+        skip_unreadable: Warn about an unusable recording or annotation and go on.
+        report: An HTML report to write, with the EEG around each doubt.
+        annotator: Whose marks to review, where a table holds those of several raters.
+    """
+    require_whole("top", top, 1)
+    protect_labels([out, report])
+    model_for = _chooser(model)
+    entries = read_corpus(data, skip_unreadable, annotator)
+    cautions = _overlap(entries, model_for)
+    for caution in cautions:
+        warn(caution)
+    with progress_bar("Reviewing", len(entries), "recording") as bar:
+
+        def reviewed(entry: Entry) -> Reviewed:
+            bar.update()
+            trained = model_for(entry)
+            prepared = prepare_for(trained, entry.recording)
+            probability, uncertainty, faults = read_probabilities(trained, prepared)
+            doubts = find_doubts(
+                entry.name, entry.events, probability, uncertainty, faults > 0, trained.rule
+            )
+            return Reviewed(entry, prepared, probability, doubts)
+
+        recordings = for_each(reviewed, entries, skip_unreadable)
+    worst = ranked([doubt for one in recordings for doubt in one.doubts])[:top]
+    if out is not None:
+        write_table(out, [*Doubt._fields, "kind"], ([*d, d.kind] for d in worst), "\t")
+    if report is not None:
+        from bnnood.eeg.report.review import write_review_report  # matplotlib is slow to import.
+
+        name = str(data) if isinstance(data, str | Path) else "the given recordings"
+        write_review_report(report, name, recordings, worst, cautions)
+    return worst
+
+
+def _chooser(model: SeizureModel | PathLike) -> Callable[[Entry], SeizureModel]:
+    if isinstance(model, SeizureModel) or not Path(model).expanduser().is_dir():
+        only = as_model(model)
+        return lambda _: only
+    folds = read_folds(model)
+    models = folds.load_models()
+    # No model has seen a patient who is in no fold, so any will do.
+    return lambda entry: models[folds.fold_of(patient_in(entry)) or 0]
+
+
+def _overlap(entries: Sequence[Entry], model_for: Callable[[Entry], SeizureModel]) -> list[str]:
+    seen = sorted({str(patient_in(e)) for e in entries if patient_in(e) in model_for(e).patients})
+    if not seen:
+        return []
+    more = f" and {len(seen) - _MOST_NAMED} more" if seen[_MOST_NAMED:] else ""
+    return [
+        f"The model was trained on patients named {', '.join(seen[:_MOST_NAMED])}{more}. It may "
+        "have learned their wrong labels, and will not doubt those. Review with the folder that "
+        "cross-validate writes."
+    ]
