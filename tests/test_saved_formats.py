@@ -13,7 +13,6 @@ from synthetic import blobs
 from twins import flax_twin
 
 import bnnood
-from bnnood.eeg.io.recording import from_array
 from bnnood.training import checkpoint as checkpoints
 from bnnood.training.objective import Objective
 from bnnood.training.schedule import Schedule, train_on_schedule
@@ -108,11 +107,22 @@ def test_fit_resumes_from_a_version_1_checkpoint(tmp_path, saved_epochs, any_set
     assert np.mean(detector.score(held_out).p_value <= 0.5) < 0.6
 
 
-def detect_in_a_chirp(model):
+def detect_in_a_chirp(model, channels=("C3", "Cz", "C4")):
     phase = (np.arange(20 * 128) / 128) ** 2
-    traces = np.array([40 * np.sin(speed * phase) for speed in (1, 2, 3)])
-    recording = from_array("chirp", traces, ("C3", "Cz", "C4"), 128)
-    return bnnood.eeg.detect(model, recording)
+    traces = np.array([40 * np.sin(speed * phase) for speed in range(1, len(channels) + 1)])
+    return bnnood.eeg.detect(model, traces, rate=128, channels=channels)
+
+
+def test_the_default_seizure_network_and_its_guard_give_their_original_results(any_settings):
+    model = bnnood.eeg.load(FOLDER.parent / "version2" / "pooled.safetensors")
+    with pytest.warns(bnnood.BnnoodWarning, match="unfamiliar"):
+        found = detect_in_a_chirp(model, ("F3", "C3", "P3", "O1"))
+    with np.load(FOLDER.parent / "version2" / "pooled.npz") as expected:
+        np.testing.assert_allclose(found.probability, expected["probability"], atol=5e-3)
+        np.testing.assert_allclose(
+            model.guard.score(expected["rows"]).score, expected["score"], 1e-3
+        )
+    assert model.patients == ("sub-01", "sub-02")
 
 
 @pytest.mark.parametrize(

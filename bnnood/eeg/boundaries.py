@@ -10,13 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from scipy.special import logit, softmax
+from scipy.special import expit, logit, softmax
 
 from bnnood.eeg.events import runs
 
 _ROUNDS = 8
 _SECONDS_PER_WITNESS = 5.0
 """Neighbouring seconds share their evidence, so this many count as one."""
+_BURDEN = {"over": -1.25, "under": 1.25, "both": 0.0}
+"""Added to the log-odds. A network leans towards its labels, so a doubted one must be earned."""
 _SUREST = 0.98
 _SHORTEST = 5
 _FIRST_EXACT_SHARE = 0.3
@@ -42,9 +44,10 @@ def refit(
     The ends move up to `reach` seconds: inwards for "over", outwards for "under", or "both".
     """
     shifts = np.arange(0 if noise == "over" else -reach, (0 if noise == "under" else reach) + 1)
+    sceptical = [expit(logit(own) + _BURDEN[noise]) for own in probabilities]
     marks = [
         mark
-        for number, pair in enumerate(zip(labels, probabilities, strict=True))
+        for number, pair in enumerate(zip(labels, sceptical, strict=True))
         for mark in _marks(number, *pair, shifts)
     ]
     is_exact = shifts == 0

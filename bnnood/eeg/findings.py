@@ -63,7 +63,7 @@ class Detection:
         cautions = []
         if self.unreadable.sum() > _NOTABLE_UNREADABLE_SHARE * len(self.faults):
             code = np.bincount(self.faults)[1:].argmax() + 1
-            is_scale = code in (quality.FLAT, quality.TOO_LARGE)
+            is_scale = code in (quality.FLAT, quality.TOO_LARGE) and self.unreadable.mean() > 0.5
             advice = " If it is EEG, its unit is wrong: an array must be in microvolts." * is_scale
             cautions.append(
                 f"{self.unreadable.mean():.0%} of it is unreadable ({quality.FAULTS[code]}), and "

@@ -1,14 +1,16 @@
-"""The two BUNDL studies at a tiny size, with the cheapest network."""
+"""The seizure studies at a tiny size."""
 
 import json
 
 import numpy as np
 import pytest
+from eeg_files import chb_mit, waves, write_edf
 
-from bnnood import BnnoodError
-from experiments import bundl_siena, bundl_simulated
-from experiments.lib import siena_clips
+from bnnood import BnnoodError, eeg
+from experiments import bundl_chbmit, bundl_siena, bundl_simulated
+from experiments.lib import chbmit, siena_clips
 from experiments.lib.noisy_labels import window_scores
+from experiments.lib.seizure_measures import Outcome, decisions, ranking
 
 
 def rows_in(folder):
@@ -61,3 +63,34 @@ def test_no_siena_clip_spans_the_seam():
 def test_missing_siena_data_says_where_to_get_it(tmp_path):
     with pytest.raises(BnnoodError, match="physionet"):
         siena_clips.load_pairs(tmp_path)
+
+
+def test_seizure_measures_by_hand():
+    labels = (np.arange(100) >= 10) & (np.arange(100) < 20)
+    flagged = (np.arange(100) >= 15) & (np.arange(100) < 26)
+    outcome = Outcome(labels, np.ones(100, bool), labels * 1.0, flagged)
+    expected = {"seizures": 1, "seconds": 0.5, "after": 0.1, "other": 0, "warned": 0}
+    assert decisions([outcome]) == pytest.approx(expected)
+    assert ranking([outcome._replace(probability=np.ones(100))]) == {"auroc": 0.5, "matched": 1}
+
+
+def test_the_public_chbmit_layout_is_cut_around_its_seizures(tmp_path):
+    folder = tmp_path / "eeg" / "chb01"
+    write_edf(folder / "chb01_03.edf", chb_mit(waves(64, 900)), 64)
+    (folder / "chb01-summary.txt").write_text(
+        "File Name: chb01_03.edf\nNumber of Seizures in File: 1\n"
+        "Seizure Start Time: 500 seconds\nSeizure End Time: 540 seconds\n"
+    )
+    (case,) = chbmit.load_corpus(tmp_path).cohort.cases
+    assert (case.patient, case.prepared.seconds, case.events[0][:2]) == ("chb01", 640, (300, 340))
+    moved = chbmit.with_background_first(case, [case._replace(name="b")], np.random.default_rng(0))
+    assert moved.events[0][:2] == (360, 400)
+
+
+@pytest.mark.slow
+def test_the_chbmit_study_ranks_held_out_seizures_with_the_network_and_the_trees(tmp_path):
+    eeg.simulate(tmp_path / "eeg", patients=4, recordings=1, noise_level=1, label_noise="none")
+    study = bundl_chbmit.Study(bundl_chbmit.Preset(2, 1), chbmit.load_corpus(tmp_path), 0)
+    rows = bundl_chbmit._compare(study, "over", ("refit-bundl", "boosted trees"))
+    assert min(row["auroc"] for row in rows) > 0.75
+    assert "boosted trees" in bundl_chbmit.ranking_table(rows)
