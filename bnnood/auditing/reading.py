@@ -49,7 +49,9 @@ def read_inputs(inputs: Inputs, encoder: PathLike | None) -> Reading:
     side, is_grey = survey.survey_images(inputs)
     # Small grey images are mostly characters, which pixels tell apart in a hundredth of the time.
     is_small = side < _PIXEL_SIDE or (is_grey and side <= survey.MAX_SIDE)
-    if str(encoder).lower() == PIXELS or (encoder is None and is_small):
+    # DINOv2 cannot take values that do not say what white is, such as standardised ones.
+    is_unscaled = side <= survey.MAX_SIDE and survey.for_network(inputs).value_range is not None
+    if str(encoder).lower() == PIXELS or (encoder is None and (is_small or is_unscaled)):
         logger.info("Encoder: pixels. For photographs, however small, give --encoder dinov2.")
         side = int(np.clip(side, survey.MIN_SIDE, _PIXEL_SIDE))
         return _read_images(inputs, survey.for_network(inputs, side), None)

@@ -10,6 +10,7 @@ from bnnood.eeg import Event
 from bnnood.eeg.io.corpus import read_corpus
 from bnnood.eeg.io.event_tables import read_event_table, write_event_table
 from bnnood.eeg.io.folders import patient_of
+from bnnood.eeg.io.protection import protect_labels
 
 SUMMARY = """Data Sampling Rate: 256 Hz
 Channel 1: FP1-F7
@@ -235,6 +236,15 @@ def test_other_event_types_and_skipped_recordings_are_named(tmp_path):
     ) as caught:
         found = corpus(tmp_path, "a.edf b.edf", "a.tsv", text, skip_unreadable=True)
     assert (found, len(caught)) == ({"a.edf": []}, 2)
+
+
+@pytest.mark.parametrize("text", [SZCORE, SZCORE.split("\n")[0], NOTED.format('"odd', "")])
+def test_labels_are_not_overwritten_wherever_they_lie_but_detections_are(text, tmp_path):
+    (tmp_path / "a.tsv").write_text(text)
+    with pytest.raises(BnnoodError, match="would overwrite"):
+        protect_labels([tmp_path / "a.tsv"])
+    write_event_table(tmp_path / "a.tsv", [Event(1, 2, confidence=0.9)], 20, None)
+    protect_labels([tmp_path / "a.tsv"])
 
 
 def test_two_annotation_files_must_agree(tmp_path):

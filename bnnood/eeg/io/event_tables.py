@@ -22,6 +22,10 @@ _BACKGROUND = ("bckg", "background")
 _UNKNOWN = ("", "n/a", "na", "nan")
 
 
+class _NoHeader(BnnoodError):
+    """It is some other table."""
+
+
 def read_event_table(path: Path, annotator: str | None = None) -> Annotations:
     """A table that names several raters gives the seizures of `annotator` alone."""
     rows, durations = _read_cells(path)
@@ -60,10 +64,12 @@ def holds_labels(path: Path) -> bool:
     """Whether a file is a table of events that `detect` did not write."""
     try:
         rows, _ = _read_cells(path)
-    except BnnoodError:
+    except _NoHeader:
         return False
+    except BnnoodError:  # It may be labels with a slip in them.
+        return path.stat().st_size > 0
     own_columns = _COLUMNS.lower().split()
-    return not all(
+    return not rows or not all(
         list(cells) == own_columns
         and (cells["eventtype"] == "bckg" or re.fullmatch(r"\d\.\d\d", cells["confidence"]))
         for _, cells in rows
@@ -107,7 +113,7 @@ def _read_cells(path: Path) -> tuple[list[tuple[str, dict[str, str]]], set[float
         else:
             rows.append((place, dict(zip(header, row.padded(len(header)), strict=False))))
     if not header:
-        raise BnnoodError(
+        raise _NoHeader(
             f"{path} needs a header with onset, duration and eventType (SzCORE), or with "
             "start_time, stop_time and label (TUH)."
         )
