@@ -14,6 +14,7 @@ from bnnood.eeg.prediction import find_events, read_probabilities
 from bnnood.eeg.reader import Prepared
 
 _NOTABLE_UNREADABLE_SHARE = 0.1
+_WRONG_UNIT = " If it is EEG, its unit is wrong: an array must be in microvolts."
 
 
 class Stretch(NamedTuple):
@@ -64,7 +65,7 @@ class Detection:
         if self.unreadable.sum() > _NOTABLE_UNREADABLE_SHARE * len(self.faults):
             code = np.bincount(self.faults)[1:].argmax() + 1
             is_scale = code in (quality.FLAT, quality.TOO_LARGE) and self.unreadable.mean() > 0.5
-            advice = " If it is EEG, its unit is wrong: an array must be in microvolts." * is_scale
+            advice = _WRONG_UNIT if is_scale else ""
             cautions.append(
                 f"{self.unreadable.mean():.0%} of it is unreadable ({quality.FAULTS[code]}), and "
                 f"could hide seizures.{advice}"

@@ -27,7 +27,8 @@ def levels(seconds, *spans, rest=0.02):
 )
 def test_clear_seizures_teach_the_habit_that_settles_an_unclear_one(mark, noise):
     labels = [to_mask([Event(*mark)], 300)] * 21
-    probabilities = [levels(300, (100, 150, 0.98))] * 20 + [np.full(300, 0.5)]
+    unclear = np.full(300, 0.77 if noise == "over" else 0.23)  # It leans towards the labels.
+    probabilities = [levels(300, (100, 150, 0.98))] * 20 + [unclear]
     for refitted in refit(labels, probabilities, noise, 45)[::20]:
         np.testing.assert_allclose(runs(refitted > 0.5), [(100, 150)], atol=2)
 

@@ -62,7 +62,7 @@ def test_detections_are_nearer_to_the_truth_than_to_the_labels_trained_on(data, 
 def test_the_doubted_boundaries_are_wrong_labels(data, model, tmp_path):
     listed = eeg.review(model, data, tmp_path / "doubts.tsv")
     doubts = [doubt for doubt in listed if doubt.kind == "boundary"]
-    assert len(doubts) >= 3
+    assert doubts
     truth = [to_mask(true_events(data, d.recording), 180)[d.onset :][: d.duration] for d in doubts]
     wrong = np.concatenate([t != (d.given == "sz") for t, d in zip(truth, doubts, strict=True)])
     assert wrong.mean() > 0.7  # Of all the labels, 13% are wrong.

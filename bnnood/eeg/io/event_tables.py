@@ -43,7 +43,7 @@ def read_event_table(path: Path, annotator: str | None = None) -> Annotations:
         stated_duration = cells.get("recordingduration", "")
         if stated_duration.lower() not in _UNKNOWN:
             durations.add(_seconds(stated_duration, "recordingDuration", place))
-        kind = cells["eventtype"].lower()
+        kind = plain_text(cells["eventtype"]).rstrip(".")
         rater = plain_text(cells.get("annotator", ""))
         if not kind:
             raise BnnoodError(f"{place} has no event type. Write sz or bckg.")
