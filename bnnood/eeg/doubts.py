@@ -49,8 +49,7 @@ def find_doubts(
 ) -> list[Doubt]:
     given = to_mask(events, len(probability))
     level = smoothed(probability, rule)
-    # A threshold above a half serves the false alarms. One below serves a cautious network.
-    lenient = rule._replace(threshold=min(rule.threshold, 0.5))
+    lenient = rule._replace(threshold=rule.review_threshold)
     detected = to_mask(find_events(probability, lenient, unreadable), len(given))
 
     def doubt(kind: str, start: int, stop: int) -> Doubt:

@@ -30,6 +30,8 @@ class EventRule(NamedTuple):
     smoothing: int = 7
     longest_gap: int = 10
     shortest_event: int = 5
+    review_threshold: float = 0.5
+    """It ignores false alarms, since those are what a review looks for."""
 
 
 @dataclass(frozen=True, eq=False)

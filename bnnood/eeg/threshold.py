@@ -23,6 +23,7 @@ _BEFORE, _AFTER = 30, 60
 _ALARM_SECONDS = 60
 _DAY = 86400
 _THRESHOLDS = (0.999, 0.995, 0.99, *(step / 50 for step in range(49, 2, -1)))
+_LOWEST_FOR_REVIEW = (0.04, 0.03, 0.02, 0.01)
 _FEWEST_EXPECTED_ALARMS = 3
 """Seeing none where three are allowed shows the rate to hold, with 95% confidence."""
 _SLIGHT_LOSS = 0.02
@@ -50,19 +51,20 @@ class Tally(NamedTuple):
 
 
 def choose_rule(tried: Sequence[Tried], false_alarms: float) -> EventRule:
-    chosen = _search(tried, false_alarms)
+    chosen = _search(tried, false_alarms, _THRESHOLDS)
+    lenient = min(_search(tried, np.inf, _THRESHOLDS + _LOWEST_FOR_REVIEW) or 0.5, 0.5)
     is_short = _hours_of_background(tried) < _hours_needed(false_alarms)
     # In little background, one seizure that nobody marked would push the threshold above them all.
     if is_short and tally(tried, flags_at(tried, chosen or 1)).seizure_seconds < 0.5:
-        chosen = _search(_without_unmarked_seizures(tried), false_alarms)
+        chosen = _search(_without_unmarked_seizures(tried, lenient), false_alarms, _THRESHOLDS)
     _report(tried, chosen or _THRESHOLDS[0], false_alarms, is_kept=chosen is not None)
-    return EventRule(chosen or _THRESHOLDS[0])
+    return EventRule(chosen or _THRESHOLDS[0], review_threshold=lenient)
 
 
-def _search(tried: Sequence[Tried], false_alarms: float) -> float | None:
+def _search(tried: Sequence[Tried], false_alarms: float, falling: Sequence[float]) -> float | None:
     """The most sensitive within the limits. If a threshold nearer 0.5 does as well, that one."""
     allowed: dict[float, Tally] = {}
-    for threshold in _THRESHOLDS:
+    for threshold in falling:
         found = tally(tried, flags_at(tried, threshold))
         if found.false_alarms > false_alarms or found.nearby > MOST_FLAGGED_NEARBY:
             break
@@ -79,15 +81,15 @@ def _search(tried: Sequence[Tried], false_alarms: float) -> float | None:
     return min(as_good, key=lambda threshold: abs(threshold - 0.5))
 
 
-def _without_unmarked_seizures(tried: Sequence[Tried]) -> Sequence[Tried]:
+def _without_unmarked_seizures(tried: Sequence[Tried], lenient: float) -> Sequence[Tried]:
     """A few alarms that are as sure as the marked seizures are left out of the count."""
     peaks = [one.probability[a:b].max() for one in tried for a, b in runs(one.labels)]
     if not peaks:
         return tried
-    sure = max(0.5, np.quantile(peaks, 0.1))
+    sure = np.quantile(peaks, 0.1)
     kept = []
     count = 0
-    for one, flagged in zip(tried, flags_at(tried, 0.5), strict=True):
+    for one, flagged in zip(tried, flags_at(tried, lenient), strict=True):
         is_open = one.is_readable.copy()
         for start, stop in runs(flagged):
             if one.probability[start:stop].max() >= sure and not one.labels[start:stop].any():
