@@ -1,5 +1,6 @@
 """Two processes on loopback, with two CPU devices each, against one process with one device."""
 
+import contextlib
 import os
 import socket
 import subprocess
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from synthetic import blobs
 
@@ -48,6 +50,57 @@ def test_two_hosts_equal_one_and_refuse_different_data(tmp_path):
     np.testing.assert_allclose(first, detector.score(new).score, rtol=2e-3)
     reopened = bnnood.load(tmp_path / "shared" / "guard")
     np.testing.assert_allclose(reopened.score(new[:20]).score, first[:20], rtol=1e-4)
+
+
+def as_slurm_tasks(folder, *commands):
+    """On loopback. JAX takes the port from the job's number."""
+    for port in range(61440, 65536):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            break
+    step = {
+        "SLURM_JOB_ID": str(port),
+        "SLURM_STEP_NODELIST": "127.0.0.1",
+        "SLURM_NTASKS": str(len(commands)),
+        "SLURM_LOCALID": "0",
+        "JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}",
+        "JAX_PLATFORMS": "cpu",
+    }
+    tasks = [
+        subprocess.Popen(
+            [sys.executable, "-m", "bnnood", *command.split()],
+            env=os.environ | step | {"SLURM_PROCID": str(rank)},
+            cwd=folder,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        for rank, command in enumerate(commands)
+    ]
+    try:
+        printed = [task.communicate(timeout=200)[0] for task in tasks]
+    finally:
+        for task in tasks:
+            task.kill()
+    assert [task.returncode for task in tasks] == [0] * len(tasks)
+    return printed
+
+
+@pytest.mark.slow
+def test_slurm_tasks_share_one_command_and_keep_different_ones_apart(tmp_path, quiet_fit):
+    rows, labels = blobs(300, seed=0)
+    np.savez(tmp_path / "rows.npz", embedding=rows, label=labels)
+    first, second = as_slurm_tasks(tmp_path, *["fit rows.npz --out guard --epochs 2"] * 2)
+    assert "among 2 Slurm tasks" in first
+    assert "Saved guard" in first
+    assert "Saved" not in second
+
+    new = [blobs(20 + task, seed=task)[0] for task in range(2)]
+    for task, own in enumerate(new):
+        np.save(tmp_path / f"{task}.npy", own)
+    as_slurm_tasks(tmp_path, *(f"score guard {task}.npy --out {task}.csv" for task in range(2)))
+    alone = quiet_fit(rows, labels, epochs=2)
+    for task, own in enumerate(new):
+        found = pd.read_csv(tmp_path / f"{task}.csv")["score"]
+        np.testing.assert_allclose(found, alone.score(own).score, rtol=1e-3)
 
 
 def host_main(folder, address, host):

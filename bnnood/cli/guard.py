@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 import bnnood
 from bnnood.cli.messages import printable
-from bnnood.cli.preparation import prepare
+from bnnood.cli.preparation import prepare_together
 from bnnood.runtime.errors import BnnoodError
 
 _DATA_FORMS = "a folder of images, one image, an .npz, an .npy, a CSV or a Parquet file."
@@ -98,7 +98,9 @@ def fit(
     ] = False,
 ) -> None:
     """Learn what is ordinary, and save a detector."""
-    prepare([out, checkpoint], [data, calibration, model, Path(groups) if groups else None])
+    prepare_together(
+        [out, checkpoint], [data, calibration, model, Path(groups) if groups else None]
+    )
     features = feature_layers and [name.strip() for name in feature_layers.split(",")]
     named = {"embedding": embedding_layer, "logits": logits_layer, "features": features}
     layers: dict[str, Any] = {"logits": None} if no_head else {}
@@ -155,7 +157,7 @@ def score(
     is_named = (fdr, fwer, alpha) != (None, None, None)
     rule = make_rule(fdr if is_named else DEFAULT_FDR, fwer, alpha, procedure)
     written = [out, report, json_file]
-    prepare(written, [file, data, model])
+    prepare_together(written, [file, data, model])
     from bnnood.ood.report.scores_csv import write_scores
     from bnnood.ood.report.summary import as_json, summarise
 
@@ -189,7 +191,7 @@ def evaluate(
     skip_unreadable: SkipUnreadable = False,
 ) -> None:
     """Measure a detector on your own ordinary inputs and known outliers."""
-    prepare([json_file], [file, ordinary, outliers, model])
+    prepare_together([json_file], [file, ordinary, outliers, model])
     detector = bnnood.load(file, model=model, encoder=encoder)
     found = bnnood.evaluate(
         detector, ordinary, outliers, alpha=alpha, skip_unreadable=skip_unreadable
@@ -208,7 +210,7 @@ def recalibrate(
     model: ModelFile = None,
 ) -> None:
     """Replace the calibration data, without retraining."""
-    prepare([out], [data, model])
+    prepare_together([out], [data, model])
     detector = bnnood.load(file, model=model, encoder=encoder)
     _save(detector.recalibrate(data, skip_unreadable=skip_unreadable), out)
 

@@ -1,5 +1,6 @@
 """The `bnnood` command. Commands import what they need, so that `--help` is instant."""
 
+import atexit
 import gc
 import io
 import logging
@@ -57,6 +58,7 @@ for command in (guard.fit, guard.score, guard.evaluate, guard.recalibrate, audit
 
 def main() -> None:
     gc.set_threshold(50_000)  # Importing JAX makes many objects, and none is garbage.
+    atexit.register(gc.freeze)  # Nor need the exit search them.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # For names that the terminal cannot show.
     logger = logging.getLogger("bnnood")

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from bnnood.cli.slurm import join_other_tasks
 from bnnood.runtime.errors import BnnoodError
 
 
@@ -26,3 +27,9 @@ def prepare(outputs: list[Path | None], inputs: list[Path | None]) -> None:
     from bnnood.runtime.program import configure_program
 
     configure_program()
+
+
+def prepare_together(outputs: list[Path | None], inputs: list[Path | None]) -> None:
+    """For a command whose work several hosts can share."""
+    prepare(outputs, inputs)
+    join_other_tasks()

@@ -1,6 +1,8 @@
 """The fixed conversion from a user's inputs to an encoder's, decided once and saved."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ from bnnood.data import image_files, pixels
 from bnnood.data.cells import is_number, level_of
 from bnnood.data.inputs import Inputs, as_single
 from bnnood.data.matching import check_names, require_same_parts
+from bnnood.runtime import backend
 from bnnood.runtime.checks import require_finite
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.tiles import power_of_two_below
@@ -40,6 +43,8 @@ class Conversion(NamedTuple):
     """Whether NaN in an array is a gap. In a CSV or a frame it always is."""
     output_widths: tuple[int, ...] | None = None
     """Of the embedding, the logits and the features. A part that is absent has 0."""
+    jpeg_oversampling: int = image_files.JPEG_OVERSAMPLING
+    """A large JPEG is decoded at a fraction of its size, but at least this many times `shape`."""
 
     def batched(self, inputs: Inputs) -> Inputs:
         """Add the batch axis to a lone input, and refuse inputs of the wrong kind or shape."""
@@ -81,19 +86,42 @@ class Conversion(NamedTuple):
 
     def chunks(self, inputs: Inputs) -> Iterator[np.ndarray]:
         """The converted inputs, a bounded number at a time."""
-        given = 0 if inputs.array is None else inputs.array[0].size
-        numbers_in_one = max(given, int(np.prod(self.shape)))
-        size = min(power_of_two_below(CHUNK_NUMBERS // numbers_in_one), _CHUNK_ROWS)
-        for start in range(0, len(inputs), size):
-            yield self.convert(inputs, start, min(start + size, len(inputs)))
-
-    def convert(self, inputs: Inputs, start: int, stop: int) -> np.ndarray:
         if inputs.array is None:
-            self._require_own_scale(np.zeros(1, np.uint8), inputs)
-            pictures = map(inputs.picture, range(start, stop))
-            side = max(self.shape[:2])
-            images = (image_files.read_image(picture, side)[None] for picture in pictures)
-            return np.concatenate([pixels.conform(image, self.shape) for image in images])
+            yield from self.chosen_chunks(inputs, range(len(inputs)))
+            return
+        size = self._chunk_size(inputs)
+        for start in range(0, len(inputs), size):
+            yield self._convert_rows(inputs, start, min(start + size, len(inputs)))
+
+    def chosen_chunks(self, inputs: Inputs, rows: Iterable[int]) -> Iterator[np.ndarray]:
+        """Likewise, of rows in any order. Image files are decoded while the caller works."""
+        if inputs.array is None:
+            converted = self._convert_pictures(inputs, rows)
+        else:
+            converted = (self._convert_rows(inputs, row, row + 1) for row in rows)
+        while chunk := list(islice(converted, self._chunk_size(inputs))):
+            yield np.concatenate(chunk)
+
+    def convert(self, inputs: Inputs, rows: Iterable[int]) -> np.ndarray:
+        return np.concatenate(list(self.chosen_chunks(inputs, rows)))
+
+    def _chunk_size(self, inputs: Inputs) -> int:
+        given = 0 if inputs.array is None else inputs.array[0].size
+        numbers_in_one = max(given, math.prod(self.shape))
+        size = min(power_of_two_below(CHUNK_NUMBERS // numbers_in_one), _CHUNK_ROWS)
+        if given > math.prod(self.shape):  # Arrays that are still to be shrunk must stay few.
+            return size
+        return max(size, backend.round_size(self.shape))
+
+    def _convert_pictures(self, inputs: Inputs, rows: Iterable[int]) -> Iterator[np.ndarray]:
+        self._require_own_scale(np.zeros(1, np.uint8), inputs)
+        return image_files.read_images(
+            map(inputs.picture, rows),
+            self.jpeg_oversampling * max(self.shape[:2]),
+            lambda image: pixels.conform(image[None], self.shape),
+        )
+
+    def _convert_rows(self, inputs: Inputs, start: int, stop: int) -> np.ndarray:
         rows = inputs.rows(start, stop)
         if self.kind == "table":
             return self._table_rows(rows, inputs, start)

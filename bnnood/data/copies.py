@@ -4,8 +4,7 @@ import hashlib
 import math
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy  # Its parts load on first use.
 
 _NATURAL_SHARE = 0.1
 _FEW_OTHERS = 5
@@ -54,8 +53,10 @@ def join_copies(prints: np.ndarray, groups: np.ndarray | None) -> np.ndarray | N
     if groups is None:
         return copy_of
     nodes = len(distinct) + groups.max() + 1
-    links = coo_array((np.ones(len(prints)), (copy_of, len(distinct) + groups)), (nodes, nodes))
-    _, component = connected_components(links, directed=False)
+    links = scipy.sparse.coo_array(
+        (np.ones(len(prints)), (copy_of, len(distinct) + groups)), (nodes, nodes)
+    )
+    _, component = scipy.sparse.csgraph.connected_components(links, directed=False)
     return np.unique(component[copy_of], return_inverse=True)[1]
 
 

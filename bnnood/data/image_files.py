@@ -2,7 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +13,9 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from bnnood.data.pixels import to_byte_scale
+from bnnood.runtime.cores import usable_cores
 from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.folders import files_below
 
 SUFFIXES = frozenset(
     ".avif .bmp .gif .jfif .jp2 .jpe .jpeg .jpg .pbm .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
@@ -31,6 +35,10 @@ _TO_UPRIGHT = {
 }
 """By EXIF orientation. Pillow's own helper also rewrites the tags, and fails on sloppy ones."""
 _BITS_PER_SAMPLE = 258
+JPEG_OVERSAMPLING = 4
+_MOST_THREADS = 8
+_FILES_AHEAD = 64
+"""They are open, so this stays well under the usual limit of 256."""
 
 Picture = Path | Image.Image
 
@@ -63,23 +71,13 @@ def _is_labelled(items: Any) -> bool:
 
 def find_images(folder: Path) -> list[str]:
     """The images below `folder`, as sorted relative paths. Hidden and other files are skipped."""
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    found, unsupported, visited = [], [], set()
-    for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        for name in files:
-            relative = Path(parent, name).relative_to(folder)
-            if not name.startswith(".") and relative.suffix.lower() in SUFFIXES:
-                found.append(relative.as_posix())
-            elif relative.suffix.lower() in _UNSUPPORTED:
-                unsupported.append(relative)
+    found, unsupported = [], []
+    for path in files_below(folder, lambda name: name.startswith((".", "__MACOSX"))):
+        relative = path.relative_to(folder)
+        if not path.name.startswith(".") and path.suffix.lower() in SUFFIXES:
+            found.append(relative.as_posix())
+        elif path.suffix.lower() in _UNSUPPORTED:
+            unsupported.append(relative)
     if unsupported:
         warn(
             f"Skipped {len(unsupported):,} images in a format that cannot be read, such as "
@@ -105,21 +103,53 @@ def upright_size(picture: Picture) -> tuple[int, int]:
 def read_image(picture: Picture, side: int) -> np.ndarray:
     """Upright `(height, width, channels)` pixels on the scale 0..255, to be resized to `side`."""
     with _opened(picture) as opened:
-        if opened is not picture:
-            # A large JPEG decodes much faster at a fraction of its size.
-            opened.draft(None, (4 * side, 4 * side))
-        # Pillow widens some 16-bit formats to 32 bits. Where all 32 are real, only the range tells.
-        is_widened = opened.format in ("PNG", "PPM") or _bits(opened) == (16,)
-        image = _upright(opened)
-        if image.mode.startswith(("I", "F")):
-            pixels = np.asarray(image)
-        elif image.has_transparency_data:
-            pixels = np.asarray(image.convert("RGBA"))
-        else:
-            pixels = np.asarray(image.convert("L" if image.mode in _GREY_MODES else "RGB"))
+        return _decode(picture, opened, JPEG_OVERSAMPLING * side)
+
+
+def read_images(
+    pictures: Iterable[Picture], least_side: int, finish: Callable[[np.ndarray], np.ndarray]
+) -> Iterator[np.ndarray]:
+    """`finish` of each picture's pixels, in order. Threads work ahead of whoever takes them.
+
+    A large JPEG is decoded at a fraction of its size, but with no side under `least_side`.
+    """
+
+    def work(picture: Picture, opened: Image.Image, closing: ExitStack) -> np.ndarray:
+        with closing:
+            pixels = _decode(picture, opened, least_side)
+        return finish(pixels)
+
+    waiting: deque[Future[np.ndarray]] = deque()
+    with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as threads:
+        for picture in pictures:
+            # Opening changes the warning filters, which no other thread may do.
+            with ExitStack() as stack:
+                opened = stack.enter_context(_opened(picture))
+                if opened is picture:
+                    opened.load()  # The user may give one image twice.
+                waiting.append(threads.submit(work, picture, opened, stack.pop_all()))
+            if len(waiting) > _FILES_AHEAD:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def _decode(picture: Picture, opened: Image.Image, least_side: int) -> np.ndarray:
+    if opened is not picture:
+        opened.draft(None, (least_side, least_side))
+    # Pillow widens some 16-bit formats to 32 bits. Where all 32 are real, only the range tells.
+    is_widened = opened.format in ("PNG", "PPM") or _bits(opened) == (16,)
+    image = _upright(opened)
+    if image.mode.startswith(("I", "F")):
+        pixels = np.asarray(image)
+    elif image.has_transparency_data:
+        pixels = np.asarray(image.convert("RGBA"))
+    else:
+        pixels = np.asarray(image.convert("L" if image.mode in _GREY_MODES else "RGB"))
     if pixels.dtype == np.int32 and pixels.min() >= 0 and pixels.max() < 2**16:
         pixels = pixels.astype(np.uint16 if is_widened or pixels.max() > 255 else np.uint8)
-    scaled = to_byte_scale(pixels) if np.isfinite(pixels).all() else None
+    is_finite = pixels.dtype.kind != "f" or np.isfinite(pixels).all()
+    scaled = to_byte_scale(pixels) if is_finite else None
     if scaled is None:
         raise BnnoodError(
             f"{picture} holds values from {pixels.min():g} to {pixels.max():g}, which do not say "

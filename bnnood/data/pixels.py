@@ -69,8 +69,10 @@ def _conform(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 def resize(image: np.ndarray, height: int, width: int) -> np.ndarray:
     """Antialiased bicubic resizing of `(height, width, channels)`, in the image's own type."""
-    planes = [Image.fromarray(image[..., channel]) for channel in range(image.shape[-1])]
     size, bicubic = (width, height), Image.Resampling.BICUBIC
+    if image.dtype == np.uint8 and image.shape[-1] == 3:  # The same pixels, in half the time.
+        return np.asarray(Image.fromarray(image).resize(size, bicubic))
+    planes = [Image.fromarray(image[..., channel]) for channel in range(image.shape[-1])]
     resized = np.stack([np.asarray(plane.resize(size, bicubic)) for plane in planes])
     # Bytes cannot overshoot black or white, and their float twins must not either.
     if image.dtype != np.uint8 and image.min() >= 0 and image.max() <= 255:

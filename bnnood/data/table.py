@@ -73,6 +73,8 @@ def _cell(value: Any) -> Any:
 
 def _unswallowed(row: Row, separator: str, path: Path) -> Row:
     """A note may run over several lines, but a stray quote would take whole rows into it."""
+    if not "".join(row.cells).splitlines()[1:]:  # Nearly every row, so it must be quick.
+        return row
     for column, cell in enumerate(row.cells):
         lines = cell.splitlines()
         least = 1 if separator == "\t" else max(2, column)

@@ -15,11 +15,11 @@ from bnnood.data.inputs import Inputs
 from bnnood.features.dinov2_weights import Origin, Weights, load_dinov2, reload_dinov2
 from bnnood.features.network import NetworkSource
 from bnnood.features.source import Encoded, Nature, Request
-from bnnood.nn import dinov2
+from bnnood.nn import dinov2, products
 from bnnood.nn.dinov2 import Dinov2
 from bnnood.nn.layers import Params
 from bnnood.nn.networks import IMAGE_NETWORKS
-from bnnood.nn.sampler import Model, Output, sample_chunks
+from bnnood.nn.sampler import Model, Output, Sampler
 from bnnood.runtime.binding import bind
 from bnnood.runtime.devices import replicate
 from bnnood.runtime.randomness import fixed_keys
@@ -28,12 +28,41 @@ from bnnood.runtime.tiles import join_rows
 
 logger = logging.getLogger("bnnood")
 
+_JPEG_OVERSAMPLING = 3
+"""At 2, fine textures move an embedding more than bfloat16 does."""
+
+
+class Backbone:
+    """DINOv2 with its weights on the devices. It takes `(N, 224, 224, 3)` on the scale 0..255."""
+
+    def __init__(
+        self, weights: Weights, patch_blocks: tuple[int, ...] = (), precision: str = "float32"
+    ) -> None:
+        self.precision = precision
+        module = weights.module._replace(products=products.products_in(precision))
+        params = replicate(module.prepared(weights.params))
+        self._whole, self._lower = (
+            Sampler(
+                Model(bind(apply, params, module=module, blocks=patch_blocks), stochastic=False),
+                fixed_keys(1),
+            )
+            for apply in (_embedding_and_patches, _patches_alone)
+        )
+
+    def encode(self, images: np.ndarray) -> Encoded:
+        draws = join_rows(self._whole.chunks(images.astype(np.float32)))
+        patches = None if draws.features is None else draws.features[:, 0]
+        return Encoded(draws.embedding[:, 0], patches)
+
+    def patches(self, images: np.ndarray) -> np.ndarray:
+        return join_rows(self._lower.chunks(images.astype(np.float32)))[:, 0]
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PretrainedSource(NetworkSource):
     kind = "pretrained"
     origin: Origin
-    backbone: Model
+    backbone: Backbone
     patch_blocks: tuple[int, ...]
     """The depths, counted from 1, whose patch tokens are added up. None for the baselines."""
 
@@ -43,11 +72,12 @@ class PretrainedSource(NetworkSource):
         if found is None:
             return None
         blocks = () if request.as_given else dinov2.middle_blocks(found.module.depth)
+        shape = (dinov2.SIDE, dinov2.SIDE, 3)
         return cls(
-            conversion=Conversion("image", (dinov2.SIDE, dinov2.SIDE, 3)),
+            conversion=Conversion("image", shape, jpeg_oversampling=_JPEG_OVERSAMPLING),
             architecture="linear",
             origin=found.origin,
-            backbone=frozen_model(found.module, found.params, blocks),
+            backbone=Backbone(found, blocks, products.precision_to_fit_in()),
             patch_blocks=blocks,
         )
 
@@ -60,11 +90,15 @@ class PretrainedSource(NetworkSource):
         return "photographs" if self.patch_blocks else "network"
 
     def encode(self, converted: np.ndarray) -> Encoded:
-        return encode_images(self.backbone, converted)
+        return self.backbone.encode(converted)
 
     def describe(self) -> tuple[dict[str, Any], Tree]:
         header, arrays = super().describe()
-        own = {"backbone": self.origin._asdict(), "patch_blocks": self.patch_blocks}
+        own = {
+            "backbone": self.origin._asdict(),
+            "patch_blocks": self.patch_blocks,
+            "precision": self.backbone.precision,
+        }
         return header | own, arrays
 
     @classmethod
@@ -72,31 +106,25 @@ class PretrainedSource(NetworkSource):
         origin = Origin(**saved.header["backbone"])
         weights = reload_dinov2(origin, request.encoder)
         blocks = tuple(saved.header["patch_blocks"])
-        backbone = frozen_model(weights.module, weights.params, blocks)
+        backbone = Backbone(weights, blocks, saved.header.get("precision", "float32"))
         rest = request._replace(encoder=None)
         return super().restore(
             saved, rest, origin=origin, backbone=backbone, patch_blocks=blocks, **common
         )
 
 
-def frozen_model(module: Dinov2, params: Params, patch_blocks: tuple[int, ...] = ()) -> Model:
-    apply = bind(_apply, replicate(params), module=module, patch_blocks=patch_blocks)
-    return Model(apply, stochastic=False)
-
-
-def encode_images(backbone: Model, images: np.ndarray) -> Encoded:
-    """Of `(N, 224, 224, 3)` images on the scale 0..255."""
-    draws = join_rows(sample_chunks(backbone, fixed_keys(1), images.astype(np.float32)))
-    patches = None if draws.features is None else draws.features[:, 0]
-    return Encoded(draws.embedding[:, 0], patches)
-
-
-def _apply(
-    params: Params, _: jax.Array, image: jax.Array, *, module: Dinov2, patch_blocks: tuple[int, ...]
+def _embedding_and_patches(
+    params: Params, _: jax.Array, image: jax.Array, *, module: Dinov2, blocks: tuple[int, ...]
 ) -> Output:
-    embedding, patches = module.apply({"params": params}, image, patch_blocks)
+    embedding, patches = module.encode(params, image, blocks)
     # Half precision is as much as a bank of patches keeps.
-    return Output(embedding, features=None if patches is None else jnp.asarray(patches, "float16"))
+    return Output(embedding, features=None if patches is None else patches.astype(jnp.float16))
+
+
+def _patches_alone(
+    params: Params, _: jax.Array, image: jax.Array, *, module: Dinov2, blocks: tuple[int, ...]
+) -> jax.Array:
+    return module.patches(params, image, blocks).astype(jnp.float16)
 
 
 def _find_weights(inputs: Inputs, request: Request) -> Weights | None:
@@ -111,7 +139,7 @@ def _find_weights(inputs: Inputs, request: Request) -> Weights | None:
         return load_dinov2()
     name = str(request.encoder).lower()
     if name == "dinov2":
-        logger.info("Encoder: dinov2 (as asked).")
+        logger.info("Encoder: dinov2 (pretrained and frozen).")
         return load_dinov2()
     folder = Path(request.encoder).expanduser().resolve()
     if name in IMAGE_NETWORKS or not folder.is_dir():

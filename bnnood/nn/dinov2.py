@@ -1,15 +1,18 @@
 """DINOv2's vision transformer (Oquab et al., arXiv 2304.07193), for inference."""
 
 import math
+from typing import NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from bnnood.nn.layers import Params
+from bnnood.nn.products import Products
 
 SIDE = 224
+_FEWEST_ROWS = 2
+"""For a product with one row, XLA first converts the whole kernel to float32."""
 _PIXEL_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
 _PIXEL_SCALE = 255 * np.array([0.229, 0.224, 0.225], np.float32)
 _BLOCK_PARTS = {
@@ -24,67 +27,109 @@ _BLOCK_PARTS = {
 }
 
 
-class Block(nn.Module):
-    heads: int
-    hidden: int
-    epsilon: float
-
-    @nn.compact
-    def __call__(self, x: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
-        """The tokens, twice: for the next block, and for whoever wants those of every depth."""
-        tokens, width = x.shape
-        y = nn.LayerNorm(self.epsilon, name="norm1")(x)
-        query, key, value = (
-            nn.Dense(width, name=name)(y).reshape(tokens, self.heads, -1).swapaxes(0, 1)
-            for name in ("query", "key", "value")
-        )
-        attention = jax.nn.softmax(query / query.shape[-1] ** 0.5 @ key.swapaxes(1, 2))
-        x += nn.Dense(width, name="out")((attention @ value).swapaxes(0, 1).reshape(tokens, width))
-        y = nn.Dense(self.hidden, name="fc1")(nn.LayerNorm(self.epsilon, name="norm2")(x))
-        y = y * (1 + jax.lax.erf(y * 0.5**0.5)) / 2  # The exact GELU; erf is faster than erfc.
-        x += nn.Dense(width, name="fc2")(y)
-        return x, x
-
-
-class Dinov2(nn.Module):
-    """From one `(224, 224, 3)` image on the scale 0..255 to its class token and its patches.
+class Dinov2(NamedTuple):
+    """The network's settings. Its methods take one `(224, 224, 3)` image on the scale 0..255.
 
     A patch's vector is the sum of its tokens after `patch_blocks`, each normed and of unit length,
-    brought to unit length again. Without any blocks there are no patches.
+    brought to unit length again.
     """
 
-    width: int
     depth: int
     heads: int
-    hidden: int
     patch: int
     epsilon: float
+    products: Products = Products()
+    """For the blocks. All sums and norms stay in float32."""
 
-    @nn.compact
-    def __call__(
-        self, image: jax.Array, patch_blocks: tuple[int, ...] = ()
+    def prepared(self, params: Params) -> Params:
+        """A checkpoint's `params` as the other methods want them.
+
+        Each block gets arrays of its own, since a slice of a stack is copied for every image.
+        """
+        blocks = [_block_at(params, index) for index in range(self.depth)]
+        for block in blocks:
+            for layer in block.values():
+                if "kernel" in layer:
+                    layer["kernel"] = self.products.stored(layer["kernel"])
+        return params | {"blocks": blocks}
+
+    def encode(
+        self, params: Params, image: jax.Array, patch_blocks: tuple[int, ...]
     ) -> tuple[jax.Array, jax.Array | None]:
+        """The class token, and the patches if any blocks are named."""
+        wants_every_token = self.depth in patch_blocks
+        count = self.depth if wants_every_token else self.depth - 1
+        tokens, patches = self._climb(params, image, patch_blocks, count)
+        if not wants_every_token:
+            tokens = self._block(params["blocks"][count], tokens, updated=_FEWEST_ROWS)
+        return self._normed(params["norm"], tokens[0]), patches
+
+    def patches(self, params: Params, image: jax.Array, patch_blocks: tuple[int, ...]) -> jax.Array:
+        """The patches alone, without the blocks above them."""
+        _, patches = self._climb(params, image, patch_blocks, max(patch_blocks))
+        assert patches is not None
+        return patches
+
+    def _climb(
+        self, params: Params, image: jax.Array, patch_blocks: tuple[int, ...], count: int
+    ) -> tuple[jax.Array, jax.Array | None]:
+        tokens = self._first_tokens(params, image)
+        by_depth = []
+        for block in params["blocks"][:count]:
+            tokens = self._block(block, tokens, updated=len(tokens))
+            by_depth.append(tokens)
+        if not patch_blocks:
+            return tokens, None
+        chosen = jnp.stack([by_depth[depth - 1][1:] for depth in patch_blocks])
+        return tokens, _unit(_unit(self._normed(params["norm"], chosen)).sum(axis=0))
+
+    def _first_tokens(self, params: Params, image: jax.Array) -> jax.Array:
         grid = SIDE // self.patch
         pixels = (image - _PIXEL_MEAN) / _PIXEL_SCALE
         patches = pixels.reshape(grid, self.patch, grid, -1).swapaxes(1, 2).reshape(grid**2, -1)
-        tokens = jnp.pad(nn.Dense(self.width, name="patches")(patches), ((1, 0), (0, 0)))
-        tokens += self.param("positions", nn.initializers.zeros, tokens.shape)
-        blocks = nn.scan(
-            Block, variable_axes={"params": 0}, split_rngs={"params": True}, length=self.depth
-        )
-        tokens, by_depth = blocks(self.heads, self.hidden, self.epsilon, name="blocks")(
-            tokens, None
-        )
-        norm = nn.LayerNorm(self.epsilon, name="norm")
-        if not patch_blocks:
-            return norm(tokens[0]), None
-        chosen = jnp.stack([by_depth[block - 1, 1:] for block in patch_blocks])
-        return norm(tokens[0]), _unit(_unit(norm(chosen)).sum(axis=0))
+        tokens = patches @ params["patches"]["kernel"] + params["patches"]["bias"]
+        return jnp.pad(tokens, ((1, 0), (0, 0))) + params["positions"]
+
+    def _block(self, block: Params, tokens: jax.Array, updated: int) -> jax.Array:
+        """The first `updated` tokens, after they have attended to all."""
+        normed = self._normed(block["norm1"], tokens)
+        query = self._by_head(self._dense(block["query"], normed[:updated]))
+        key = self._by_head(self._dense(block["key"], normed))
+        value = self._by_head(self._dense(block["value"], normed))
+        # Moving the heads to the front is slower in bfloat16 on a CPU.
+        attended = jax.vmap(self._attend, in_axes=1, out_axes=1)(query, key, value)
+        tokens = tokens[:updated] + self._dense(block["out"], attended.reshape(updated, -1))
+        hidden = self._dense(block["fc1"], self._normed(block["norm2"], tokens))
+        return tokens + self._dense(block["fc2"], _gelu(hidden))
+
+    def _by_head(self, tokens: jax.Array) -> jax.Array:
+        return tokens.reshape(len(tokens), self.heads, -1)
+
+    def _attend(self, query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
+        affinity = self.products.multiply(query / query.shape[-1] ** 0.5, key.T)
+        # The softmax is normalised after the product, where there are fewer numbers to divide.
+        weights = jnp.exp(affinity - affinity.max(axis=-1, keepdims=True))
+        return self.products.multiply(weights, value) / weights.sum(axis=-1, keepdims=True)
+
+    def _dense(self, layer: Params, tokens: jax.Array) -> jax.Array:
+        return self.products.multiply_by_stored(tokens, layer["kernel"]) + layer["bias"]
+
+    def _normed(self, layer: Params, tokens: jax.Array) -> jax.Array:
+        return jax.nn.standardize(tokens, epsilon=self.epsilon) * layer["scale"] + layer["bias"]
 
 
 def middle_blocks(depth: int) -> tuple[int, ...]:
     """A third, a half and two thirds of the way up. Lower ones see texture, higher ones objects."""
     return tuple(sorted({math.ceil(depth * sixths / 6) for sixths in (2, 3, 4)}))
+
+
+def _block_at(params: Params, index: int) -> Params:
+    return jax.tree.map(lambda leaf: leaf[index], params["blocks"])
+
+
+def _gelu(x: jax.Array) -> jax.Array:
+    """The exact one. Flax's goes through erfc, which is slower."""
+    return x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2
 
 
 def _unit(vectors: jax.Array) -> jax.Array:
@@ -95,10 +140,8 @@ def from_checkpoint(config: dict, tensors: dict[str, np.ndarray]) -> tuple[Dinov
     """Convert the configuration and weights that `transformers` saves for a `Dinov2Model`."""
     width = config["hidden_size"]
     module = Dinov2(
-        width=width,
         depth=config["num_hidden_layers"],
         heads=config["num_attention_heads"],
-        hidden=int(config["mlp_ratio"] * width),
         patch=config["patch_size"],
         epsilon=config["layer_norm_eps"],
     )

@@ -1,6 +1,8 @@
 """The one sampler. A stochastic model is a function `f(key, x)` of one example."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ from bnnood.runtime import backend, devices
 from bnnood.runtime.binding import bind
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.tiles import padded_tiles, power_of_two_below
+from bnnood.runtime.traced_code import traced_once
 
 _CHUNK_INPUTS = 1024
 _FOREIGN_INPUTS = 256
@@ -33,8 +36,8 @@ class Output(NamedTuple):
     """A summary of earlier layers, as one vector."""
 
 
-def _key_itself(key: jax.Array) -> jax.Array:
-    return key
+def _itself(value: Any) -> Any:
+    return value
 
 
 @struct.dataclass
@@ -46,12 +49,21 @@ class Model:
 
     apply: Callable[[Any, Any], Any]
     """`(draw, x)` to an `Output`."""
-    draw: Callable[[jax.Array], Any] = bind(_key_itself)
+    draw: Callable[[jax.Array], Any] = bind(_itself)
     stochastic: bool = struct.field(pytree_node=False, default=True)
     takes_batches: bool = struct.field(pytree_node=False, default=False)
     """Whether `apply` gives a batch what it would give each example. It may then do so faster."""
     is_foreign: bool = struct.field(pytree_node=False, default=False)
     """Whether another framework runs it. `apply` then takes a key's data and a NumPy batch."""
+    name: str | None = struct.field(pytree_node=False, default=None)
+    """If all its code is bnnood's, what tells it from other models. Its trace can then be kept."""
+    takes_groups: bool = struct.field(pytree_node=False, default=False)
+    """Whether `apply` takes a batch and all groups of draws at once. Only `Sampler` can run it."""
+    lean: "Model | None" = None
+    """The same model without its features, if that has a faster form."""
+
+    def without_features(self) -> "Model":
+        return self.lean or replace(self, apply=bind(_without_features, self.apply), name=None)
 
     def __call__(self, key: jax.Array, x: jax.Array) -> Output:
         return self.apply(self.draw(key), x)
@@ -91,26 +103,89 @@ def sample_chunks(
     model: Model, keys: jax.Array, inputs: np.ndarray, description: str | None = None
 ) -> Iterator[Output]:
     """What `sample` gives, as NumPy arrays for one chunk of consecutive inputs after another."""
-    if model.is_foreign:
-        yield from _foreign_chunks(model, keys, inputs, description)
-        return
-    devices.require_same_on_hosts(jax.random.key_data(keys), inputs)
-    tile = backend.tile_size(int(np.prod(inputs.shape[1:])))
-    chunk_size = _chunk_size(tile, len(keys))
-    model = devices.replicate(model)
-    evaluate = devices.on_local_devices(_evaluate_groups)
-    passes = _passes(model, keys)
-    drawn_once = [_draw_groups(model, passes[0])] if len(passes) == 1 else None
-    with progress_bar(description, len(inputs)) as bar:
-        for start in range(0, len(inputs), chunk_size):
-            chunk = inputs[start : start + chunk_size]
-            rounds = devices.deal(chunk, tile)
-            parts = []
-            for drawn in drawn_once or (_draw_groups(model, groups) for groups in passes):
-                results = [evaluate((model, drawn), tiles) for tiles in rounds]
-                parts.append(devices.collect(results, len(chunk)))
-            bar.update(len(chunk))
-            yield jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=1), *parts)
+    return Sampler(model, keys).chunks(inputs, description)
+
+
+class _Placed:
+    """A model on some devices, and its draws for each pass."""
+
+    def __init__(self, model: Model, keys: jax.Array) -> None:
+        self.model = model
+        self._passes = _passes(model, keys)
+        self._kept = [_draw_groups(model, self._passes[0])] if len(self._passes) == 1 else None
+
+    def draws(self) -> Iterable[Any]:
+        return self._kept or (_draw_groups(self.model, groups) for groups in self._passes)
+
+
+class Sampler:
+    """`sample_chunks` for many calls. The model and its draws stay on the devices between them."""
+
+    def __init__(self, model: Model, keys: jax.Array) -> None:
+        self.model = model
+        self.keys = keys
+        self._traced: dict[Any, Callable[[Any], tuple]] = {}
+
+    def chunks(
+        self,
+        inputs: np.ndarray,
+        description: str | None = None,
+        condense: Callable[[Output], Any] | None = None,
+    ) -> Iterator[Any]:
+        """With `condense`, only what it makes of the draws leaves the devices.
+
+        Its argument and its result have the leading axes `(local devices, inputs)`.
+        """
+        if self.model.is_foreign:
+            assert condense is None
+            yield from _foreign_chunks(self.model, self.keys, inputs, description)
+            return
+        if len(inputs) == 1 and jax.process_count() == 1 and condense is None:
+            yield self._lone_input(inputs)
+            return
+        devices.require_same_on_hosts(jax.random.key_data(self.keys), inputs)
+        tile = 1 if len(inputs) == 1 else backend.tile_size(inputs[0].size)
+        chunk_size = _chunk_size(tile, len(self.keys))
+        with progress_bar(description, len(inputs)) as bar:
+            for start in range(0, len(inputs), chunk_size):
+                chunk = inputs[start : start + chunk_size]
+                results = self._rounds(devices.deal(chunk, tile))
+                result = devices.collect(list(map(condense or _itself, results)), len(chunk))
+                bar.update(len(chunk))
+                yield result
+
+    def _rounds(self, rounds: list[np.ndarray]) -> list[Output]:
+        placed = self._on_every_device
+        evaluate = devices.on_local_devices(_evaluate_groups)
+        by_pass = [
+            [evaluate((placed.model, drawn), tiles) for tiles in rounds] for drawn in placed.draws()
+        ]
+        if len(by_pass) == 1:
+            return by_pass[0]
+        return list(map(devices.on_each_device(_join_passes), zip(*by_pass, strict=True)))
+
+    def _lone_input(self, inputs: np.ndarray) -> Output:
+        """Unpadded, and on one device, which on a CPU may then use every core."""
+        placed = self._on_one_device
+        parts = [self._evaluate_one((placed.model, drawn, inputs)) for drawn in placed.draws()]
+        return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=1), *parts)
+
+    def _evaluate_one(self, arguments: tuple[Model, Any, np.ndarray]) -> Output:
+        model, drawn, inputs = arguments
+        if model.name is None:
+            return _evaluate_groups((model, drawn), inputs)
+        kind = (inputs.shape, inputs.dtype)
+        if kind not in self._traced:
+            self._traced[kind] = traced_once(_evaluate_to_tuple, model.name, arguments)
+        return Output(*self._traced[kind](arguments))
+
+    @cached_property
+    def _on_every_device(self) -> _Placed:
+        return _Placed(devices.replicate(self.model), self.keys)
+
+    @cached_property
+    def _on_one_device(self) -> _Placed:
+        return _Placed(jax.device_put(self.model, jax.local_devices()[0]), self.keys)
 
 
 def _foreign_chunks(
@@ -160,7 +235,25 @@ def _evaluate(model: Model, drawn: Any, inputs: jax.Array) -> Output:
     return jax.vmap(over_inputs, in_axes=(0, None), out_axes=1)(drawn, inputs)
 
 
-def _evaluate_groups(shared: tuple[Model, Any], inputs: jax.Array) -> Output:
+def _evaluate_to_tuple(arguments: tuple[Model, Any, jax.Array]) -> tuple:
+    model, drawn, inputs = arguments
+    return tuple(_evaluate_groups((model, drawn), inputs))
+
+
+def _without_features(apply: Callable[[Any, Any], Output], drawn: Any, inputs: Any) -> Output:
+    """XLA then does not compute them."""
+    return apply(drawn, inputs)._replace(features=None)
+
+
+def _join_passes(parts: tuple[Output, ...]) -> Output:
+    return jax.tree.map(lambda *leaves: jnp.concatenate(leaves, axis=1), *parts)
+
+
+@jax.jit
+def _evaluate_groups(shared: tuple[Model, Any], inputs: Any) -> Output:
     model, groups = shared
-    outputs = jax.lax.map(lambda drawn: _evaluate(model, drawn, inputs), groups)
+    if model.takes_groups:
+        outputs = model.apply(groups, inputs)
+    else:
+        outputs = jax.lax.map(lambda drawn: _evaluate(model, drawn, inputs), groups)
     return jax.tree.map(lambda leaf: jax.lax.collapse(leaf.swapaxes(0, 1), 1, 3), outputs)

@@ -38,14 +38,22 @@ def apply_scaled(
     scaling: Scaling, weights: Params, key: jax.Array, x: jax.Array, *, network: Network
 ) -> Output:
     """Run a plain network on raw inputs. `key` is for its dropout masks."""
-    if scaling.whitening is not None:
-        # Whitening the kernel equals whitening every patch, and costs next to nothing.
-        first = weights[FIRST_CONV]
-        kernel = scaling.whitening @ first["kernel"].reshape(len(scaling.whitening), -1)
-        weights = weights | {FIRST_CONV: first | {"kernel": kernel.reshape(first["kernel"].shape)}}
-    scaled = (x - scaling.centre) * (1 / scaling.scale)
-    output: Any = network.apply({"params": weights}, scaled, rngs={"dropout": key})
+    variables = {"params": whitened_weights(scaling, weights)}
+    output: Any = network.apply(variables, scaled_inputs(scaling, x), rngs={"dropout": key})
     return output
+
+
+def scaled_inputs(scaling: Scaling, x: jax.Array) -> jax.Array:
+    return (x - scaling.centre) * (1 / scaling.scale)
+
+
+def whitened_weights(scaling: Scaling, weights: Params) -> Params:
+    """Whitening the kernel equals whitening every patch, and costs next to nothing."""
+    if scaling.whitening is None:
+        return weights
+    first = weights[FIRST_CONV]
+    kernel = scaling.whitening @ first["kernel"].reshape(len(scaling.whitening), -1)
+    return weights | {FIRST_CONV: first | {"kernel": kernel.reshape(first["kernel"].shape)}}
 
 
 def _zca(images: np.ndarray, size: int) -> np.ndarray:

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import jax
 
+from bnnood.nn import lenet_draws
 from bnnood.nn.layers import Params
-from bnnood.nn.networks import Network
+from bnnood.nn.networks import LeNet, Network
 from bnnood.nn.posterior import draw_weights
 from bnnood.nn.sampler import Model, Output
 from bnnood.nn.scaling import Scaling, apply_scaled
+from bnnood.runtime.backend import on_cpu
 from bnnood.runtime.binding import bind
 
 MEMBERS = "members"
@@ -35,8 +37,16 @@ class TrainedNetwork(NamedTuple):
             return Model(apply, bind(_member, params[MEMBERS]), takes_batches=not has_dropout)
         if network.variational:
             plain = network.clone(variational=False, dropout=0.0)
-            apply = bind(_apply_draw, scaling, network=plain)
-            return Model(apply, bind(_draw, params), stochastic=bool(params), takes_batches=True)
+            is_built_in = type(plain).__module__ == Network.__module__
+            has_lean_form = type(plain) is LeNet and on_cpu() and lenet_draws.suits(params)
+            return Model(
+                bind(_apply_draw, scaling, network=plain),
+                bind(_draw, params),
+                stochastic=bool(params),
+                takes_batches=True,
+                name=repr(plain) if is_built_in else None,
+                lean=_lean_lenet(params, scaling) if has_lean_form else None,
+            )
         # Weights outside the draw are shared by all draws, and so is the work before dropout.
         apply = bind(apply_scaled, scaling, params, network=network)
         return Model(apply, stochastic=has_dropout, takes_batches=not has_dropout)
@@ -45,6 +55,16 @@ class TrainedNetwork(NamedTuple):
 def _draw(params: Params, key: jax.Array) -> _Draw:
     weight_key, dropout_key = jax.random.split(key)
     return draw_weights(weight_key, params), dropout_key
+
+
+def _lean_lenet(params: Params, scaling: Scaling) -> Model:
+    draw = bind(_draw_arranged, params, scaling)
+    return Model(bind(lenet_draws.evaluate, scaling), draw, takes_groups=True)
+
+
+def _draw_arranged(params: Params, scaling: Scaling, key: jax.Array) -> Params:
+    weights, _ = _draw(params, key)
+    return lenet_draws.arrange(scaling, weights)
 
 
 def _member(members: Params, key: jax.Array) -> _Draw:

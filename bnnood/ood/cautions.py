@@ -27,9 +27,9 @@ def check_for_embeddings(source: Source, ordinary: Ordinary) -> None:
     is_named_table = source.nature == "table" and conversion.columns
     if not is_named_table and is_continuous(ordinary.encoded[ordinary.order[:1000]]):
         warn(
-            "Calibrating on a share of these rows at a time. If they are embeddings from a model "
-            "that was trained on the same inputs, new ones will be flagged too often: give "
-            "held-out ones as calibration."
+            "Calibrating on a share of these rows at a time, since no others were given. If they "
+            "are embeddings from a model that was trained on the same inputs, new ones will be "
+            "flagged too often: give held-out ones as calibration. Otherwise all is well."
         )
 
 

@@ -51,6 +51,10 @@ def _logits_as_given(state: State, draws: Output) -> np.ndarray:
     return draws.logits
 
 
+def _on_the_host(state: State) -> State:
+    return state
+
+
 class Method(NamedTuple):
     fit: Callable[..., State]
     """`(key, model, reference, **options)`."""
@@ -66,6 +70,13 @@ class Method(NamedTuple):
     """What `fit` returns, so that a saved state comes back as the same."""
     explain: Callable[[State, Output, Encoded], Explanation] | None = None
     """For a method that can say more than its score. A detector then calls this instead."""
+    place: Callable[[State], Any] = _on_the_host
+    """A detector calls it once, and gives `score` or `explain` the result in place of the state."""
+    score_on_devices: Callable[[State, Output], Any] | None = None
+    """For a method with many draws: `score`, on `(local devices, inputs, draws, ...)` as they lie.
+
+    It may use only the embeddings.
+    """
 
 
 class DrawKeys(NamedTuple):
@@ -85,7 +96,7 @@ def keys_of(state: State) -> jax.Array:
 
 
 def logit_count(model: Model, state: State, reference: Reference) -> int:
-    logits = next(sample_chunks(model, keys_of(state), reference.inputs[:1])).logits
+    logits = next(sample_chunks(model, keys_of(state), reference.inputs[:2])).logits
     if logits is None:
         raise BnnoodError("This method needs class probabilities. Give labels, or use `default`.")
     return logits.shape[-1]

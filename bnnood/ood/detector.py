@@ -1,7 +1,8 @@
 """A fitted detector."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,8 +17,9 @@ from bnnood.ood.contract import State
 from bnnood.ood.evidence import Evidence, as_side, assigned_classes
 from bnnood.ood.familiar import Familiar
 from bnnood.ood.result import Result
-from bnnood.ood.scoring import Scored, score_chunks
+from bnnood.ood.scoring import Scored, Scorer
 from bnnood.ood.streaming import score_stream
+from bnnood.ood.ties import Ties
 from bnnood.runtime import storage
 from bnnood.runtime.randomness import pinned_settings
 from bnnood.runtime.storage import PathLike
@@ -44,6 +46,10 @@ class Detector:
             f"calibration_size={len(self.calibration_scores)})"
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is on the devices."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     @property
     def encoder(self) -> str:
         return self.source.name
@@ -61,15 +67,15 @@ class Detector:
         """Score one input, or many in any form that `fit` takes.
 
         Folders, `.npy` files and iterables are streamed. An input's score depends on that input
-        alone, not on the batch it comes in.
+        alone. Sent by itself, it takes a faster path that may round differently.
         """
         if is_stream_of_inputs(data):
             pieces = self._pieces(data, skip_unreadable)
-            ids, scored, kept = score_stream(pieces, self._score_piece, lambda x: self._rank(x)[0])
+            ids, scored, kept = score_stream(pieces, self._score_new, lambda x: self._rank(x)[0])
             inputs = Inputs(_NAME, ids)
         else:
             inputs, kept = self._open(data, skip_unreadable), None
-            scored = self._score(self.source.chunks(inputs), len(inputs), "Scoring")
+            scored = self._score_new(inputs, 0, "Scoring")
         p_values, least = self._rank(scored)
         classes = self.classes
         return Result(
@@ -102,13 +108,17 @@ class Detector:
     def _pieces(self, stream: Any, skip_unreadable: bool) -> Iterator[Inputs]:
         return map(self.source.conversion.batched, open_pieces(stream, _NAME, skip_unreadable))
 
-    def _score(
-        self, chunks: Iterator[Encoded], count: int, description: str | None, start: int = 0
-    ) -> Scored:
-        return score_chunks(self.source, self.method, self.state, chunks, count, description, start)
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self.source, self.method, self.state)
 
-    def _score_piece(self, piece: Inputs, start: int) -> Scored:
-        return self._score(self.source.chunks(piece), len(piece), None, start)
+    @cached_property
+    def _ties(self) -> Ties:
+        return Ties.among(self.calibration)
+
+    def _score_new(self, inputs: Inputs, start: int, description: str | None = None) -> Scored:
+        chunks = self.source.chunks(inputs)
+        return self._scorer.score(chunks, len(inputs), description, start, self._ties.settle)
 
     def _rank(self, scored: Scored) -> tuple[np.ndarray, np.ndarray]:
         strata = assigned_classes(self.familiar, scored)
@@ -149,11 +159,11 @@ def score_ordinary(
     if is_stream_of_inputs(data):
         scored = score_stream(
             detector._pieces(data, skip_unreadable),
-            lambda piece, start: detector._score(chunks(piece), len(piece), None, start),
+            lambda piece, start: detector._scorer.score(chunks(piece), len(piece), None, start),
         ).scored
     else:
         inputs = detector._open(data, skip_unreadable)
-        scored = detector._score(chunks(inputs), len(inputs), description)
+        scored = detector._scorer.score(chunks(inputs), len(inputs), description)
     return scored, np.concatenate(prints)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from bnnood.data import image_files, pixels
 from bnnood.data.inputs import Inputs
+from bnnood.features.pretrained import PretrainedSource
 from bnnood.features.source import Source
 from bnnood.ood.calibration import Calibration
 from bnnood.ood.contract import State
@@ -79,9 +80,9 @@ class Evidence(NamedTuple):
                 'encoder "dinov2": fit again with those.'
             )
         inputs, row = self._require(row)
-        encoded = self.source.encode(self.source.conversion.convert(inputs, row, row + 1))
-        assert encoded.patches is not None
-        return patch_grid(PatchBank(**self.state.views["patches"].learned), encoded.patches[0])
+        assert isinstance(self.source, PretrainedSource)
+        (patches,) = self.source.backbone.patches(self.source.conversion.convert(inputs, [row]))
+        return patch_grid(PatchBank(**self.state.views["patches"].learned), patches)
 
     def heat_map(self, row: int) -> np.ndarray:
         grid = self.patch_grid(row)

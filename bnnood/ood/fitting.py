@@ -25,7 +25,7 @@ from bnnood.ood.familiar import Familiar
 from bnnood.ood.methods import METHODS
 from bnnood.ood.reading import Ordinary, read_ordinary, thumbnail_of
 from bnnood.ood.sample import sample_of
-from bnnood.ood.scoring import Scored, finish, score_chunks
+from bnnood.ood.scoring import Scored, Scorer, finish
 from bnnood.ood.views.neighbours import BANK_SIZE
 from bnnood.runtime.randomness import key_of, pinned_settings
 from bnnood.runtime.storage import PathLike
@@ -233,10 +233,8 @@ def _fit_method(
 
 
 def _score_held_out(detector: Detector, held_out: Encoded) -> Scored:
-    count = len(held_out.inputs)
-    return score_chunks(
-        detector.source, detector.method, detector.state, [held_out], count, "Calibrating"
-    )
+    scorer = Scorer(detector.source, detector.method, detector.state)
+    return scorer.score([held_out], len(held_out.inputs), "Calibrating")
 
 
 def _unseen_if_left_out(source: Source, inputs: Inputs) -> np.ndarray:
@@ -288,7 +286,7 @@ def _log_plan(
     logger.info("Inputs: %s; %s.", plan, labelled)
     repeats = count - len(np.unique(ordinary.fingerprints))
     if repeats and not ordinary.repeat_by_nature:
-        logger.info("Copies: %s inputs repeat others, and are kept with them.", f"{repeats:,}")
+        logger.info("Copies: %s, each kept with the input that it repeats.", f"{repeats:,}")
 
 
 def batch_of(inputs: np.ndarray, targets: np.ndarray | None, rows: np.ndarray) -> Batch:

@@ -66,5 +66,5 @@ def _judge(
         network = NETWORKS[source.architecture](classes, variational=True)
         learner = network_learner(network, inputs, lesson.epochs)
         points = as_points(inputs)
-        return judge_labels(key, learner, points, targets, groups, classes, _NETWORK_FOLDS)
+        return judge_labels(key, learner, inputs, points, targets, groups, classes, _NETWORK_FOLDS)
     return judge_features(key, inputs, targets, groups, classes)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from bnnood.data import copies
@@ -17,7 +16,6 @@ from bnnood.runtime.checks import require_room
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.tiles import join_rows
 
-_PHOTOGRAPHS_AT_ONCE = 16
 _THUMBNAIL_SIDE = 96
 
 
@@ -93,9 +91,8 @@ def _read_photographs(
     shown: set[int] = set()
 
     def encode(rows: np.ndarray) -> Iterator[tuple[np.ndarray, Encoded]]:
-        for start in range(0, len(rows), _PHOTOGRAPHS_AT_ONCE):
-            piece = rows[start : start + _PHOTOGRAPHS_AT_ONCE]
-            images = np.concatenate([source.conversion.convert(inputs, r, r + 1) for r in piece])
+        for images in source.conversion.chosen_chunks(inputs, rows.tolist()):
+            piece, rows = np.split(rows, [len(images)])
             prints[piece] = copies.fingerprints(images)
             for row, image in zip(piece.tolist(), images, strict=True):
                 if len(shown) < BANK_SIZE and int(prints[row]) not in shown:
@@ -116,12 +113,12 @@ def _read_photographs(
     scores[pool_rows] = choice.scores
     vectors[pool_rows] = pool.inputs
 
-    placed = jax.device_put(choice.bank)
+    search = patches.prepare(choice.bank)
     for rows, encoded in encode(later_rows):
         assert encoded.patches is not None
         vectors[rows] = encoded.inputs
         hidden = is_related(rows, pool_rows[choice.donors])
         for row, is_hidden, image in zip(rows, hidden, encoded.patches, strict=True):
-            scores[row] = patches.held_out_score(placed, is_hidden, image)
+            scores[row] = patches.held_out_score(search, is_hidden, image)
     bank = choice.bank._replace(usual=np.asarray(max(np.median(scores), 1e-6), np.float32))
     return Ordinary(vectors, prints, order, None, False, thumbnails, bank, scores)

@@ -1,20 +1,22 @@
 """From encoded inputs to scores and what they consist of, a chunk at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from bnnood.features.own_model import OwnModelSource
 from bnnood.features.source import Encoded, Source
-from bnnood.nn.sampler import Output, sample_chunks
+from bnnood.nn.sampler import Output, Sampler
 from bnnood.ood.calibration import UNSEEN, UNSEEN_SCORE
 from bnnood.ood.contract import Explanation, State, keys_of
 from bnnood.ood.methods import METHODS
 from bnnood.ood.methods.default import ViewsState
 from bnnood.ood.sample import Sample, sample_of
+from bnnood.runtime import devices
 from bnnood.runtime.errors import warn
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.tiles import map_tiles
@@ -36,45 +38,85 @@ class Scored(NamedTuple):
     """Unlike the rest, it has only some of the inputs."""
 
 
-def score_chunks(
-    source: Source,
-    method: str,
-    state: State,
-    chunks: Iterable[Encoded],
-    count: int,
-    description: str | None = "Scoring",
-    first_row: int = 0,
-) -> Scored:
-    keys = keys_of(state)
-    model = source.model
-    whole = None
-    sample = None
-    done = 0
-    overflowed: list[int] = []
-    with progress_bar(description, count) as bar, np.errstate(over="ignore", invalid="ignore"):
-        for chunk in chunks:
-            chunk_start = done
-            for draws in sample_chunks(model, keys, chunk.inputs):
-                size = len(draws.embedding)
-                rows = slice(done - chunk_start, done - chunk_start + size)
-                encoded = jax.tree.map(itemgetter(rows), chunk)
-                part = _score(source, method, state, draws, encoded)
-                points = encoded.inputs if is_frozen(state) else draws.embedding.mean(axis=1)
+class Scorer:
+    """A fitted method, with its model and its state kept on the devices from call to call."""
+
+    def __init__(self, source: Source, method: str, state: State) -> None:
+        self._source = source
+        self._name = method
+        self._method = METHODS[method]
+        self._state = state
+        self._placed = self._method.place(state)
+        model = source.model
+        keys = keys_of(state)
+        can_condense = self._method.score_on_devices is not None and not model.is_foreign
+        self._condenses = can_condense and len(keys) > 1
+        self._sampler = Sampler(model.without_features() if self._condenses else model, keys)
+
+    def score(
+        self,
+        chunks: Iterable[Encoded],
+        count: int,
+        description: str | None,
+        first_row: int = 0,
+        settle_ties: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> Scored:
+        whole = None
+        sample = None
+        done = 0
+        overflowed: list[int] = []
+        with progress_bar(description, count) as bar, np.errstate(over="ignore", invalid="ignore"):
+            for encoded, draws, explanation in self._explained(chunks):
+                part = finish(explanation, self._predicted(draws), encoded.unseen)
+                if settle_ties:
+                    part = part._replace(score=settle_ties(part.score))
+                points = encoded.inputs if is_frozen(self._state) else draws.embedding.mean(axis=1)
                 sample = sample_of(points, first_row + done, sample)
                 overflowed += (first_row + done + _not_finite(draws)).tolist()
-                if whole is None:
-                    whole = jax.tree.map(lambda x: np.empty((count, *x.shape[1:]), x.dtype), part)
-                for into, new in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
-                    into[done : done + size] = new
-                done += size
-                bar.update(size)
-    assert whole is not None
-    if overflowed and source.kind == OwnModelSource.kind:
-        warn(
-            f"The model returned NaN or infinity for {len(overflowed):,} of the inputs, first for "
-            f"row {overflowed[0]}, where finite numbers were expected. They get the highest score."
-        )
-    return whole._replace(sample=sample)
+                whole = _filled_in(whole, part, done, count)
+                done += len(points)
+                bar.update(len(points))
+        assert whole is not None
+        if overflowed and self._source.kind == OwnModelSource.kind:
+            warn(
+                f"The model returned NaN or infinity for {len(overflowed):,} of the inputs, first "
+                f"for row {overflowed[0]}, where finite numbers were expected. They get the "
+                "highest score."
+            )
+        return whole._replace(sample=sample)
+
+    def _explained(
+        self, chunks: Iterable[Encoded]
+    ) -> Iterator[tuple[Encoded, Output, Explanation]]:
+        for chunk in chunks:
+            start = 0
+            for draws, scores in self._sampled(chunk.inputs):
+                stop = start + len(draws.embedding)
+                encoded = jax.tree.map(itemgetter(slice(start, stop)), chunk)
+                yield encoded, draws, self._explanation(draws, scores, encoded)
+                start = stop
+
+    def _sampled(self, inputs: np.ndarray) -> Iterator[tuple[Output, np.ndarray | None]]:
+        """The draws, or else their mean and the scores that the devices gave them."""
+        if not self._condenses:
+            return ((draws, None) for draws in self._sampler.chunks(inputs))
+        condense = partial(_condensed, self._method.score_on_devices, self._placed)
+        return self._sampler.chunks(inputs, condense=condense)
+
+    def _explanation(
+        self, draws: Output, scores: np.ndarray | None, encoded: Encoded
+    ) -> Explanation:
+        if self._method.explain:
+            return self._method.explain(self._placed, draws, encoded)
+        if scores is None:
+            scores = self._method.score(self._placed, draws)
+        return Explanation({self._name: scores})
+
+    def _predicted(self, draws: Output) -> np.ndarray:
+        if self._source.classes is None:
+            return np.zeros(len(draws.embedding), np.int32)
+        logits = self._method.class_logits(self._state, draws)
+        return map_tiles(log_predictive, logits).argmax(axis=-1).astype(np.int32)
 
 
 def is_frozen(state: State) -> bool:
@@ -93,16 +135,23 @@ def finish(explanation: Explanation, predicted: np.ndarray, unseen: np.ndarray |
     return Scored(score, explanation._replace(parts=finite_parts), predicted, unseen)
 
 
-def _score(source: Source, name: str, state: State, draws: Output, encoded: Encoded) -> Scored:
-    method = METHODS[name]
-    if method.explain:
-        explanation = method.explain(state, draws, encoded)
-    else:
-        explanation = Explanation({name: method.score(state, draws)})
-    predicted = np.zeros(len(draws.embedding), np.int32)
-    if source.classes is not None:
-        predicted[:] = map_tiles(log_predictive, method.class_logits(state, draws)).argmax(axis=-1)
-    return finish(explanation, predicted, encoded.unseen)
+def _condensed(score: Any, placed: Any, draws: Output) -> tuple[Output, jax.Array]:
+    return devices.on_each_device(_as_one_draw)(draws), score(placed, draws)
+
+
+def _as_one_draw(draws: Output) -> Output:
+    logits = None if draws.logits is None else log_predictive(draws.logits)[:, None]
+    return Output(draws.embedding.mean(axis=1, keepdims=True), logits)
+
+
+def _filled_in(whole: Scored | None, part: Scored, start: int, count: int) -> Scored:
+    """The result is allocated once, so that it never needs twice its memory."""
+    if whole is None:
+        whole = jax.tree.map(lambda x: np.empty((count, *x.shape[1:]), x.dtype), part)
+    assert whole is not None
+    for into, new in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
+        into[start : start + len(new)] = new
+    return whole
 
 
 def _not_finite(draws: Output) -> np.ndarray:
@@ -113,4 +162,6 @@ def _not_finite(draws: Output) -> np.ndarray:
 def _finite(scores: np.ndarray) -> np.ndarray:
     """A finite input that overflows the model is as unusual as an input can be."""
     exact = np.asarray(scores, np.float64)
+    if np.isfinite(exact).all():
+        return exact
     return np.nan_to_num(exact, nan=_OVERFLOW_SCORE, posinf=_OVERFLOW_SCORE)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy  # Its parts load on first use.
 
 from bnnood.runtime.tiles import join_rows
 from bnnood.stats import permutation
@@ -96,7 +96,7 @@ def compare_batch(ordinary: Side, batch: Side, names: Names, is_cross_fitted: bo
     beyond = np.mean(batch.scores > np.quantile(ordinary.scores, 0.95, method="higher"))
     is_confined = bool(columns) and 2 * len(columns) <= len(set(names.columns or ()))
     if p_value(within.unusual) <= CAUSE_LEVEL:
-        are_many = beyond > _MANY_UNFAMILIAR
+        are_many = beyond >= _MANY_UNFAMILIAR
         is_explained = not is_confined if are_many else _rest_is_ordinary(pooled, is_batch)
         if is_explained:
             detail = f"{beyond:.0%} of the batch is as unusual as the top 5% of ordinary inputs"
@@ -123,7 +123,7 @@ def _weigh(
     pooled: Side, is_batch: np.ndarray, strata: np.ndarray, is_cross_fitted: bool
 ) -> _Evidence:
     members = permutation.memberships(is_batch, strata)
-    rarity = rankdata(-pooled.scores, "max").astype(np.float32) / len(is_batch)
+    rarity = scipy.stats.rankdata(-pooled.scores, "max").astype(np.float32) / len(is_batch)
     # Fisher's statistic, and one that listens to fewer, more extreme inputs.
     unusual = evidence([members @ -np.log(rarity), members @ rarity**-0.5])
     familiar = evidence([members @ rarity]) * (not is_cross_fitted)

@@ -6,9 +6,11 @@ everything at once. Both give the same numbers, up to rounding.
 """
 
 import contextlib
+import math
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -16,6 +18,14 @@ import jax.numpy as jnp
 from threadpoolctl import ThreadpoolController
 
 from bnnood.runtime.tiles import power_of_two_below
+
+_CACHED_NUMBERS = 2**16
+_BYTES_A_NUMBER = 2**12
+"""Room for the feature maps, patches and draws that one number of an input turns into."""
+_ASSUMED_MEMORY = 2**32
+_BFLOAT16_FLAGS = frozenset({"avx512_bf16", "amx_bf16"})
+_FIRST_BFLOAT16_GPU = 8.0
+"""As a compute capability."""
 
 
 def on_cpu() -> bool:
@@ -51,9 +61,34 @@ def sum_over_first_axis(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def tile_size(input_size: int) -> int:
     """How many inputs of this many numbers the sampler evaluates together."""
-    most_numbers = 2**16 if on_cpu() else 2**20
+    most_numbers = _CACHED_NUMBERS if on_cpu() else device_memory() // _BYTES_A_NUMBER
     most_inputs = 256 if on_cpu() else 1024
     return min(most_inputs, power_of_two_below(most_numbers // input_size))
+
+
+def round_size(shape: tuple[int, ...]) -> int:
+    """How many inputs of this shape give every device a tile."""
+    return tile_size(math.prod(shape)) * jax.device_count()
+
+
+def device_memory() -> int:
+    """The bytes that JAX may use on an accelerator. Free ones would vary from call to call."""
+    statistics = jax.local_devices()[0].memory_stats() or {}
+    return statistics.get("bytes_limit", _ASSUMED_MEMORY)
+
+
+def multiplies_bfloat16() -> bool:
+    """Whether the hardware has instructions for it. A timing would not give one answer each run."""
+    if on_cpu():
+        return not _BFLOAT16_FLAGS.isdisjoint(_processor_flags())
+    capability = getattr(jax.local_devices()[0], "compute_capability", "")
+    return capability[:1].isdigit() and float(capability) >= _FIRST_BFLOAT16_GPU
+
+
+@cache
+def _processor_flags() -> list[str]:
+    listing = Path("/proc/cpuinfo")
+    return listing.read_text(encoding="utf-8").split() if listing.exists() else []
 
 
 def draws_per_tile() -> int:

@@ -33,6 +33,12 @@ def on_local_devices(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any]
     return jax.pmap(function, AXIS, in_axes=(None, 0), devices=jax.local_devices())
 
 
+@cache
+def on_each_device(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`function(tile)`. If the shared argument above is empty, `pmap` can mismatch the axes."""
+    return jax.pmap(function, AXIS, devices=jax.local_devices())
+
+
 def own_share(tree: Any) -> Any:
     """This host's part of arrays that have an entry for every device."""
     first = jax.process_index() * jax.local_device_count()

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import jax
 
+from bnnood.runtime.cores import usable_cores
+
 _MOST_CPU_DEVICES = 8
 MAX_CACHE_BYTES = 2**29
 _DAMAGED_ENTRY = re.compile(r"Error reading persistent compilation cache entry for '(.+?)':")
@@ -17,10 +19,18 @@ def configure_program() -> None:
     _keep_compiled_code()
 
 
+def own_cache_folder() -> Path | None:
+    """Where compiled code is kept, if it was `configure_program` that chose the place."""
+    named = jax.config.values["jax_compilation_cache_dir"]
+    with contextlib.suppress(RuntimeError):  # There may be no home.
+        return Path(named) if named == str(_cache_folder()) else None
+    return None
+
+
 def heal_compiled_code(warning: str) -> bool:
     """If JAX warns of a damaged entry in our cache, remove it, so that JAX writes it anew."""
     damaged = _DAMAGED_ENTRY.match(warning)
-    if not damaged or jax.config.values["jax_compilation_cache_dir"] != str(_cache_folder()):
+    if not damaged or own_cache_folder() is None:
         return False
     with contextlib.suppress(OSError):
         for entry in _cache_folder().iterdir():
@@ -33,9 +43,8 @@ def _use_each_core_as_a_device() -> None:
     """Small operations then run side by side."""
     if jax.config.values["jax_num_cpu_devices"] >= 0 or "XLA_FLAGS" in os.environ:
         return
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with contextlib.suppress(RuntimeError):  # Too late once JAX has run anything.
-        jax.config.update("jax_num_cpu_devices", min(cores or 1, _MOST_CPU_DEVICES))
+        jax.config.update("jax_num_cpu_devices", min(usable_cores(), _MOST_CPU_DEVICES))
 
 
 def _keep_compiled_code() -> None:

@@ -1,6 +1,7 @@
 """Work in pieces of one fixed shape.
 
-Nothing recompiles for a last short piece, and a row meets the same arithmetic in any batch.
+Nothing recompiles for a last short piece, and a row meets the same arithmetic in any batch. Only a
+lone row has a shape of its own, since whoever sends one is waiting for the answer.
 """
 
 import math
@@ -47,5 +48,7 @@ def padded_tiles(arrays: Any, size: int) -> Iterator[Any]:
 
 def map_tiles(function: Callable[[Any], Any], arrays: Any, size: int = 256) -> Any:
     """Apply a row-wise function to `padded_tiles`, and join the results as NumPy arrays."""
+    if row_count(arrays) == 1:
+        return jax.tree.map(np.array, function(arrays))
     padded = join_rows([function(tile) for tile in padded_tiles(arrays, size)])
     return jax.tree.map(lambda leaf: leaf[: row_count(arrays)], padded)

@@ -55,11 +55,11 @@ def accumulate(total: Moments | None, samples: np.ndarray) -> Moments:
 
 
 def _moments_of_shares(shares: np.ndarray) -> Moments:
-    rows = devices.on_local_devices(_moments_as_row)(None, shares)
+    rows = devices.on_each_device(_moments_as_row)(shares)
     return Moments(*devices.collect([rows], jax.device_count()))
 
 
-def _moments_as_row(_: None, samples: Array) -> Moments:
+def _moments_as_row(samples: Array) -> Moments:
     return Moments(*(jnp.asarray(leaf)[None] for leaf in moments_of(samples)))
 
 

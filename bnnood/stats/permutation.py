@@ -7,7 +7,7 @@ it for every permutation. Sizes differ from call to call, so this is NumPy, and 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy  # Its parts load on first use.
 
 PERMUTATIONS = 1999
 _RELATIVE_RIDGES = (0.1, 1.0, 10.0)
@@ -42,7 +42,7 @@ def _random_subsets(rng: np.random.Generator, rows: int, size: int) -> np.ndarra
 
 def standard_ranks(rows: np.ndarray) -> np.ndarray:
     """Each column's ranks, with mean 0 and variance 1, so that no unit or wild value matters."""
-    return standardised(rankdata(rows, axis=0))
+    return standardised(scipy.stats.rankdata(rows, axis=0))
 
 
 def standardised(rows: np.ndarray) -> np.ndarray:

@@ -9,8 +9,10 @@ import jax
 import jax.numpy as jnp
 from jax.custom_batching import sequential_vmap
 
+from bnnood.runtime import backend
 from bnnood.stats.arht import Traces, best_null, standardise
 from bnnood.stats.moments import Moments, pool
+from bnnood.stats.precision import exact_matmul
 
 
 class _Tridiagonal(NamedTuple):
@@ -41,7 +43,7 @@ class _Elimination(NamedTuple):
 @jax.jit
 def tridiagonal_statistic(first: Moments, second: Moments, ridges: jax.Array) -> jax.Array:
     """What `arht` gives with the prior (1, 1, 1). It needs float64."""
-    matrix = _reduce(pool(first, second), first.mean - second.mean)
+    matrix = _reduce(pool(first, second), jnp.subtract(first.mean, second.mean))
     eliminated = _eliminate(matrix, ridges)
     width = len(first.mean)
     total = first.size + second.size
@@ -60,12 +62,41 @@ def tridiagonal_statistic(first: Moments, second: Moments, ridges: jax.Array) ->
     return standardise(hotelling, width, null.theta1, null.theta2)
 
 
-@sequential_vmap  # Batched LAPACK calls on several CPU devices can deadlock XLA's thread pool.
 def _reduce(covariance: jax.Array, shift: jax.Array) -> _Tridiagonal:
     """With the shift as a border, the first reflection turns it into the first axis."""
     bordered = jnp.block([[jnp.zeros((1, 1)), shift[None]], [shift[:, None], covariance]])
-    _, diagonal, off_diagonal, _ = jax.lax.linalg.tridiagonal(bordered, lower=True)
+    diagonal, off_diagonal = (_by_lapack if backend.on_cpu() else _by_reflections)(bordered)
     return _Tridiagonal(diagonal[1:], jnp.append(off_diagonal[1:], 0), off_diagonal[0])
+
+
+@sequential_vmap  # Batched LAPACK calls on several CPU devices can deadlock XLA's thread pool.
+def _by_lapack(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
+    _, diagonal, off_diagonal, _ = jax.lax.linalg.tridiagonal(matrix, lower=True)
+    return diagonal, off_diagonal
+
+
+def _by_reflections(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Householder's reduction in array operations, which `vmap` turns into one for a whole batch.
+
+    A GPU's own routine takes one matrix at a time. With v the unit normal of the mirror that clears
+    a column, the reflected matrix is
+
+        A - v w' - w v',      w = 2 A v - 2 (v' A v) v
+    """
+    rows = jnp.arange(len(matrix))
+
+    def reflect(column: jax.Array, matrix: jax.Array) -> jax.Array:
+        below = jnp.where(rows > column, matrix[column], 0)
+        # This sign makes the two add up, and never cancel.
+        length = jnp.copysign(jnp.linalg.norm(below), below[column + 1])
+        normal = below + length * (rows == column + 1)
+        normal /= jnp.where(length == 0, 1, jnp.linalg.norm(normal))
+        image = 2 * exact_matmul(matrix, normal)
+        change = jnp.outer(normal, image - exact_matmul(normal, image) * normal)
+        return matrix - change - change.T
+
+    reduced = jax.lax.fori_loop(0, len(matrix) - 2, reflect, matrix)
+    return jnp.diagonal(reduced), jnp.diagonal(reduced, 1)
 
 
 def _eliminate(matrix: _Tridiagonal, ridges: jax.Array) -> _Elimination:

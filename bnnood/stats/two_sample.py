@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy  # Its parts load on first use.
 from numpy.typing import ArrayLike
-from scipy.special import chdtr, chdtrc
 
 from bnnood.runtime.checks import MAX_WIDTH, as_numbers, require_finite
 from bnnood.runtime.errors import BnnoodError
@@ -72,9 +72,9 @@ def maximum_tail(threshold: float, correlation: np.ndarray) -> float:
     # At radius r in a direction, the largest of the three normals is r times its reach.
     reach = (factor @ _even_directions()).max(axis=0)
     if threshold > 0:
-        far_enough = chdtrc(3, (threshold / reach[reach > 0]) ** 2)
+        far_enough = scipy.special.chdtrc(3, (threshold / reach[reach > 0]) ** 2)
         return float(far_enough.sum() / DIRECTION_COUNT)
-    near_enough = chdtr(3, (threshold / reach[reach < 0]) ** 2)
+    near_enough = scipy.special.chdtr(3, (threshold / reach[reach < 0]) ** 2)
     return float((np.sum(reach >= 0) + near_enough.sum()) / DIRECTION_COUNT)
 
 

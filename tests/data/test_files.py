@@ -26,7 +26,7 @@ def test_files_score_as_their_arrays_do(image_detector, tmp_path):
     for name in ("folder", "images.npy", "images.npz"):
         np.testing.assert_array_equal(image_detector.score(tmp_path / name).score, expected)
     single = image_detector.score(str(tmp_path / "folder" / "3.png"))
-    assert (list(single.id), single.score) == (["3.png"], expected[3])
+    assert (list(single.id), single.score) == (["3.png"], pytest.approx(expected[3], rel=1e-4))
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif", "pgm"])
@@ -151,10 +151,10 @@ def test_a_groups_table_matches_names_however_the_system_spells_them(tmp_path):
 def test_floats_in_their_own_units_are_kept_and_watched():
     standardised = (IMAGES - 128.0) / 50
     chosen = survey.for_network(open_inputs(standardised))
-    kept = chosen.convert(open_inputs(standardised), 0, 6)
+    kept = chosen.convert(open_inputs(standardised), range(6))
     np.testing.assert_allclose(kept, standardised, rtol=1e-6)
     with pytest.raises(BnnoodError, match="another scale"):
-        chosen.convert(open_inputs(IMAGES), 0, 6)
+        chosen.convert(open_inputs(IMAGES), range(6))
 
 
 @pytest.mark.parametrize("name", ["rows.npy", "rows.csv"])

@@ -13,14 +13,14 @@ import bnnood
 from bnnood import BnnoodError
 from bnnood.data.pixels import conform
 from bnnood.features.dinov2_weights import HUB_NAME, load_dinov2
-from bnnood.features.pretrained import encode_images, frozen_model
+from bnnood.features.pretrained import Backbone
+from bnnood.runtime import backend
 
 TINY = Path(__file__).parents[1] / "fixtures" / "tiny_dinov2"
 
 
 def embed(images):
-    weights = load_dinov2(str(TINY), None)
-    return encode_images(frozen_model(weights.module, weights.params), images).inputs
+    return Backbone(load_dinov2(str(TINY), None)).encode(images).inputs
 
 
 def test_features_match_transformers():
@@ -89,3 +89,30 @@ def test_a_failed_download_offers_a_way_on(monkeypatch):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
     with pytest.raises(BnnoodError, match="`cnn`, which needs no download"):
         load_dinov2()
+
+
+def test_a_detector_keeps_its_precision_on_other_hardware(tmp_path, monkeypatch):
+    images, _ = stripes(40, seed=0)
+    exact = embed(conform(images, (224, 224, 3)))
+    monkeypatch.delenv("BNNOOD_PRECISION")
+    monkeypatch.setattr(backend, "multiplies_bfloat16", lambda: True)
+    detector = bnnood.fit(images[:30], encoder=TINY)
+    detector.save(tmp_path / "guard")
+    monkeypatch.setattr(backend, "multiplies_bfloat16", lambda: False)
+    native, emulated = (
+        one.source.encode(conform(images, (224, 224, 3))).inputs
+        for one in (detector, bnnood.load(tmp_path / "guard"))
+    )
+    rounding = np.abs(native - exact).mean()
+    assert 1e-5 < rounding < 2e-2
+    assert np.abs(native - emulated).mean() < rounding / 5
+
+    monkeypatch.setenv("BNNOOD_PRECISION", "half")
+    with pytest.raises(BnnoodError, match="float32 or bfloat16"):
+        bnnood.fit(images, encoder=TINY)
+
+
+def test_the_lower_blocks_alone_give_the_same_patches():
+    backbone = Backbone(load_dinov2(str(TINY), None), (1,))
+    images = np.random.RandomState(0).randint(0, 256, (1, 224, 224, 3))
+    np.testing.assert_allclose(backbone.patches(images), backbone.encode(images).patches, atol=1e-3)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from bnnood.nn import draw_weights, posterior_kl
+from bnnood.nn import draw_weights, posterior_kl, winograd
 from bnnood.nn.convolution import convolve, convolve_and_pool
 from bnnood.nn.layers import Conv, VariationalConv, VariationalDense
 from bnnood.nn.networks import IMAGE_NETWORKS, NETWORKS
@@ -37,7 +37,8 @@ def test_both_convolutions_agree_in_value_and_gradient(monkeypatch, size, stride
 
 
 @pytest.mark.parametrize(
-    ("size", "padding", "shape"), [(5, 0, (2, 11, 8, 3)), (3, 1, (7, 10, 1)), (3, 1, (2, 1, 4, 3))]
+    ("size", "padding", "shape"),
+    [(5, 0, (2, 11, 8, 3)), (3, 1, (7, 10, 1)), (3, 1, (2, 1, 4, 3)), (3, 1, (3, 8, 6, 16))],
 )
 def test_fused_pooling_equals_the_native_layers(monkeypatch, size, padding, shape):
     rng = np.random.default_rng(0)
@@ -52,6 +53,15 @@ def test_fused_pooling_equals_the_native_layers(monkeypatch, size, padding, shap
 
         results.append(jax.jit(jax.grad(total, (0, 1), has_aux=True))(x, kernel))
     chex.assert_trees_all_close(*results, rtol=1e-4, atol=1e-4)
+
+
+def test_winograds_convolution_equals_the_native_one():
+    rng = np.random.default_rng(0)
+    x, kernel = rng.normal(size=(3, 10, 8, 16)), rng.normal(size=(3, 3, 16, 5))
+    assert winograd.gains(x.shape, kernel.shape)
+    layout = ("NHWC", "HWIO", "NHWC")
+    native = jax.lax.conv_general_dilated(x, kernel, (1, 1), "VALID", dimension_numbers=layout)
+    np.testing.assert_allclose(jax.jit(winograd.convolve)(x, kernel), native, atol=1e-4)
 
 
 def test_pooling_matches_flax_and_ties_share_the_gradient():

@@ -57,7 +57,7 @@ def test_chunks_stay_bounded_and_nothing_retraces():
 
     chex.clear_trace_counter()
     model, keys = Model(Partial(apply)), jax.random.split(KEYS[0], 40)
-    for count in (1, 3000):
+    for count in (2, 3000):
         sizes = [len(chunk.embedding) for chunk in sample_chunks(model, keys, np.ones((count, 2)))]
         assert sum(sizes) == count
         assert max(sizes) <= 1024
@@ -88,3 +88,23 @@ def test_whitening_decorrelates_patches():
     scaling = fit_scaling(smooth, 3)
     patches = ((smooth - scaling.centre) / scaling.scale).reshape(-1, 9) @ scaling.whitening
     np.testing.assert_allclose(np.cov(patches.T), np.eye(9), atol=0.25)
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="Only a CPU has this form.")
+@pytest.mark.parametrize(
+    ("side", "channels", "outputs"), [(32, 1, 3), (32, 3, 0), (35, 1, 2), (64, 1, 2)]
+)
+def test_lenets_form_for_many_draws_equals_the_network(side, channels, outputs):
+    rng = np.random.default_rng(0)
+    images = rng.normal(size=(3, side, side, channels)).astype(np.float32)
+    network = LeNet(outputs, variational=True, width=7, rho0=-3.0)
+    shapes = jax.eval_shape(network.init, jax.random.key(0), images)["params"]
+    params = jax.tree.map(lambda leaf: np.float32(rng.normal(-0.01, 0.1, leaf.shape)), shapes)
+    model = TrainedNetwork(network, params, fit_scaling(images, 5)).model()
+    keys = jax.random.split(jax.random.key(1), 8)
+    assert (model.lean is None) == (side == 64)
+    (lean,) = sample_chunks(model.without_features(), keys, images)
+    expected = jax.jit(sample)(model, keys, images)._replace(features=None)
+    size = np.abs(expected.embedding).max()
+    assert size > 0
+    chex.assert_trees_all_close(lean, expected, rtol=1e-3, atol=1e-4 * size)

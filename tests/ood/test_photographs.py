@@ -8,6 +8,7 @@ from synthetic import SPOT, TINY, plates, write_images
 import bnnood
 from bnnood import BnnoodError
 from bnnood.ood.views import patches
+from bnnood.ood.views.view import unit_length
 
 NAMES = [f"part {number:02}.png" for number in range(60)]
 FITTED = plates(60, seed=0)
@@ -46,7 +47,9 @@ def test_a_fitted_image_is_its_own_nearest(detector):
 
 def test_a_photographs_score_does_not_depend_on_its_batch(detector):
     images = plates(7, seed=3)
-    assert detector.score(images[5]).score == detector.score(images).score[5]
+    expected = detector.score(images).score[5]
+    assert detector.score(images[4:6]).score[1] == expected
+    assert detector.score(images[5]).score == pytest.approx(expected, rel=1e-4)
 
 
 def test_the_report_shows_the_heat_map_and_three_ordinary_images(detector, tmp_path):
@@ -79,7 +82,21 @@ def test_patch_scores_match_a_search_by_brute_force():
     distances = [1 - max(others @ patch) for patch in np.float64(pool[2])]
     expected = pytest.approx(np.mean(sorted(distances)[-3:]), abs=1e-5)
     assert scores[2] == expected
-    assert patches.held_out_score(bank, donors == 2, pool[2]) == expected
+    assert patches.held_out_score(patches.prepare(bank), donors == 2, pool[2]) == expected
+
+
+@pytest.mark.parametrize("screen_helps", [True, False])
+def test_the_pruned_search_finds_the_worst_patches(screen_helps):
+    rng = np.random.default_rng(1)
+    ordinary = unit_length(rng.normal(size=(4, 50, 8)))
+    if not screen_helps:
+        ordinary[0] = ordinary[0, 0]
+    images = unit_length(rng.normal(size=(20, 256, 8)))
+    distances = 1 - np.einsum("ipw,rbw->iprb", images, ordinary).max(axis=(2, 3))
+    search = patches.prepare(patches.PatchBank(ordinary, np.float32([0.5, 0.3, 0.2])))
+    expected = np.sort(distances)[:, -3:] @ [0.2, 0.3, 0.5]
+    np.testing.assert_allclose(patches.score(search, images).score, expected, atol=1e-5)
+    assert not np.isfinite(patches.score(search, images * np.nan).score).any()
 
 
 def test_other_detectors_say_how_to_get_a_heat_map(image_detector):

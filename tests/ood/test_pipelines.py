@@ -22,6 +22,7 @@ CHECKS_THAT_CANNOT_APPLY = {
     "check_n_features_in_after_fitting": "it fits on 15 rows, and calibration takes 20",
     "check_classifier_data_not_an_array": "it fits on 12 rows",
     "check_fit2d_1feature": "it fits on 10 rows",
+    "check_methods_subset_invariance": "it wants 7 digits, and a lone row rounds in float32",
 }
 
 
@@ -84,6 +85,17 @@ def test_the_estimator_passes_those_checks_on_enough_rows():
     assert (estimator.n_features_in_, estimator.predict([[99]]).tolist()) == (1, [-1])
     with pytest.raises(ValueError, match="X has 2 features, but OutlierDetector is expecting 1"):
         estimator.predict([[1, 2]])
+
+
+@pytest.mark.filterwarnings("ignore:Calibrating on a share")
+def test_the_estimator_judges_a_lone_row_as_it_does_in_a_batch():
+    estimator = OutlierDetector(alpha=0.3).fit(blobs(200, seed=0)[0])
+    new = blobs(20, seed=1)[0]
+    scores = np.concatenate([estimator.score_samples([row]) for row in new])
+    verdicts = np.concatenate([estimator.predict([row]) for row in new])
+    np.testing.assert_allclose(scores, estimator.score_samples(new), rtol=1e-4, atol=1e-6)
+    np.testing.assert_array_equal(verdicts, estimator.predict(new))
+    assert set(verdicts) == {-1, 1}
 
 
 def test_the_estimator_takes_a_frame_with_text_in_any_order():

@@ -11,6 +11,7 @@ from synthetic import orders
 
 import bnnood
 from bnnood.ood import sample
+from bnnood.ood.shift import Names, Side, compare_batch
 from bnnood.stats import permutation
 from experiments import shift_level
 
@@ -113,3 +114,11 @@ def test_a_sample_does_not_depend_on_how_its_rows_came(cuts, width):
     np.testing.assert_array_equal(found.points, whole.points)
     assert whole.points.shape == (2500, min(width, 512))
     assert np.bincount(whole.rows % 10).min() > 230
+
+
+def test_a_quarter_of_strangers_is_not_called_drift_though_the_rest_has_moved():
+    rng = np.random.default_rng(0)
+    ordinary = Side(rng.random(100), np.zeros(100, int), rng.normal(size=(100, 8)))
+    scores = np.concatenate([np.linspace(0.1, 0.7, 12), np.full(4, 10.0)])
+    batch = Side(scores, np.zeros(16, int), rng.normal(2, size=(16, 8)))
+    assert compare_batch(ordinary, batch, Names(), False).cause == "unfamiliar inputs"

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_softmax, softmax
+import scipy  # Its parts load on first use.
 
 from bnnood.features.adapters.adapter import (
     CONVOLUTIONS,
@@ -117,8 +117,8 @@ def _leads_to(head: np.ndarray, returned: np.ndarray) -> bool:
     """Whether a model returns this layer's output as it is, or as probabilities."""
     if head.shape != returned.shape:
         return False
-    forms = [head, expit(head)]
-    forms += [softmax(head), log_softmax(head)] if len(head) > 1 else []
+    forms = [head, scipy.special.expit(head)]
+    forms += [scipy.special.softmax(head), scipy.special.log_softmax(head)] if len(head) > 1 else []
     return any(
         np.allclose(form, returned, rtol=1e-2, atol=1e-4 * np.abs(form).max()) for form in forms
     )

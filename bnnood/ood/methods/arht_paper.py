@@ -59,14 +59,25 @@ def fit(
 
 def score(state: PaperState, draws: Output) -> np.ndarray:
     if state.whitened is not None:
-        statistic = partial(whitened_statistic, jax.device_put(state.whitened))
-        return map_tiles(statistic, draws.embedding[:, 0])
+        return map_tiles(partial(whitened_statistic, state.whitened), draws.embedding[:, 0])
     tile = backend.matrices_per_tile(draws.embedding.shape[-1])
     rounds = devices.deal(draws.embedding, tile)
+    results = [score_on_devices(state, Output(tiles)) for tiles in rounds]
+    return devices.collect(results, len(draws.embedding))
+
+
+def score_on_devices(state: PaperState, draws: Output) -> jax.Array:
     with jax.enable_x64(True), backend.lapack_per_device():
         shared = devices.replicate((state.reference, state.ridges))
-        results = [devices.on_local_devices(_statistics)(shared, tiles) for tiles in rounds]
-        return devices.collect(results, len(draws.embedding))
+        statistics = devices.on_local_devices(_statistics)(shared, draws.embedding)
+        return statistics.block_until_ready()  # LAPACK's threads are limited only in here.
+
+
+def place(state: PaperState) -> PaperState:
+    if state.whitened is not None:
+        return state._replace(whitened=jax.device_put(state.whitened))
+    with jax.enable_x64(True):
+        return state._replace(reference=devices.replicate(state.reference))
 
 
 def asymptotic_p_value(scores: np.ndarray) -> np.ndarray:
@@ -99,7 +110,8 @@ def _statistics(shared: tuple[Moments, jax.Array], embeddings: jax.Array) -> jax
     def statistic(draws: jax.Array) -> jax.Array:
         return tridiagonal_statistic(reference, moments_of(draws.astype(jnp.float64)), ridges)
 
-    return jax.vmap(statistic)(embeddings)
+    at_once = min(len(embeddings), backend.matrices_per_tile(embeddings.shape[-1]))
+    return jax.lax.map(statistic, embeddings, batch_size=at_once)
 
 
-METHOD = Method(fit, score, state_type=PaperState)
+METHOD = Method(fit, score, state_type=PaperState, place=place, score_on_devices=score_on_devices)

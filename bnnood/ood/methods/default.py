@@ -43,6 +43,12 @@ class ViewsState(NamedTuple):
     """Whether the views see the encoded inputs themselves, and not a network's draws."""
 
 
+class PlacedViews(NamedTuple):
+    state: ViewsState
+    prepared: dict[str, Any]
+    """What each view's `score` takes."""
+
+
 def fit(key: jax.Array, model: Model, reference: Reference, draws: int = DRAWS) -> ViewsState:
     """On a network's outputs. `cross_fitting.py` fits the views of frozen features."""
     drawn = DrawKeys(fix_keys(key, model, draws))
@@ -59,21 +65,39 @@ def fit(key: jax.Array, model: Model, reference: Reference, draws: int = DRAWS) 
     return ViewsState(drawn.keys, views)
 
 
-def explain(state: ViewsState, draws: Output, encoded: Encoded | None = None) -> Explanation:
+def place(state: ViewsState) -> PlacedViews:
+    prepared = {}
+    for name, fitted in state.views.items():
+        view = VIEWS[name]
+        prepared[name] = view.prepare(from_tree(view.state_type, fitted.learned))
+    return PlacedViews(state, prepared)
+
+
+def explain(placed: PlacedViews, draws: Output, encoded: Encoded | None = None) -> Explanation:
+    state = placed.state
     if state.is_frozen:
         assert encoded is not None
         mean = Output(encoded.inputs, features=encoded.patches)
     else:
         mean = average(draws)
-    findings = {}
-    for name, fitted in state.views.items():
-        view = VIEWS[name]
-        findings[name] = look(view, from_tree(view.state_type, fitted.learned), view.vectors(mean))
+    vectors = {name: VIEWS[name].vectors(mean) for name in state.views}
+    if len(mean.embedding) == 1:
+        return add_up(state.views, jax.tree.map(np.asarray, _at_once(placed.prepared, vectors)))
+    findings = {
+        name: map_tiles(partial(VIEWS[name].score, prepared), vectors[name], VIEWS[name].tile)
+        for name, prepared in placed.prepared.items()
+    }
     return add_up(state.views, findings)
 
 
+@jax.jit
+def _at_once(prepared: dict[str, Any], vectors: dict[str, jax.Array]) -> dict[str, Finding]:
+    """For a lone input, each call to the device costs more than a view's arithmetic."""
+    return {name: VIEWS[name].score(prepared[name], vectors[name]) for name in prepared}
+
+
 def score(state: ViewsState, draws: Output) -> np.ndarray:
-    return explain(state, draws).total()
+    return explain(place(state), draws).total()
 
 
 def shares_for(setting: Setting) -> dict[str, Share]:
@@ -83,7 +107,7 @@ def shares_for(setting: Setting) -> dict[str, Share]:
 
 
 def look(view: View, learned: Any, vectors: np.ndarray) -> Finding:
-    return map_tiles(partial(view.score, jax.device_put(learned)), vectors, view.tile)
+    return map_tiles(partial(view.score, view.prepare(learned)), vectors, view.tile)
 
 
 def fitted_view(learned: Any, ordinary_scores: np.ndarray, share: Share) -> FittedView:
@@ -100,4 +124,4 @@ def add_up(views: Mapping[str, FittedView], findings: Mapping[str, Finding]) -> 
     return Explanation(parts)
 
 
-METHOD = Method(fit, score, state_type=ViewsState, explain=explain)
+METHOD = Method(fit, score, state_type=ViewsState, explain=explain, place=place)

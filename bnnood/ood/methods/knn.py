@@ -31,8 +31,8 @@ def fit(key: jax.Array, model: Model, reference: Reference, draws: int = DRAWS) 
 
 def score(state: KnnState, draws: Output) -> np.ndarray:
     vectors = unit_length(average(draws).embedding)
-    found = map_tiles(partial(cosine_distance, jax.device_put(state.neighbours)), vectors)
+    found = map_tiles(partial(cosine_distance, state.neighbours), vectors)
     return np.sqrt(2 * np.maximum(found.score, 0))
 
 
-METHOD = Method(fit, score, state_type=KnnState)
+METHOD = Method(fit, score, state_type=KnnState, place=jax.device_put)

@@ -73,10 +73,9 @@ def _fit_gaussians(vectors: np.ndarray, classes: np.ndarray) -> Gaussians:
 
 
 def _distance(gaussians: Gaussians, draws: Output) -> np.ndarray:
-    placed = jax.device_put(gaussians)
-    _, distance = map_tiles(lambda tile: nearest_group(tile, *placed), average(draws).embedding)
+    _, distance = map_tiles(lambda tile: nearest_group(tile, *gaussians), average(draws).embedding)
     return distance
 
 
-METHOD = Method(fit, score, state_type=MahalanobisState)
+METHOD = Method(fit, score, state_type=MahalanobisState, place=jax.device_put)
 RELATIVE = METHOD._replace(fit=fit_relative)

@@ -41,8 +41,7 @@ def fit(key: jax.Array, model: Model, reference: Reference, draws: int = DRAWS) 
 
 
 def score(state: VimState, draws: Output) -> np.ndarray:
-    placed = jax.device_put(state)
-    return map_tiles(lambda tile: _score(placed, tile), average(draws))
+    return map_tiles(lambda tile: _score(state, tile), average(draws))
 
 
 def _origin(vectors: np.ndarray, logits: np.ndarray) -> np.ndarray:
@@ -58,4 +57,4 @@ def _score(state: VimState, mean: Output) -> jax.Array:
     return jnp.linalg.norm(left_out, axis=-1) + free_energy(mean.logits)
 
 
-METHOD = Method(fit, score, state_type=VimState)
+METHOD = Method(fit, score, state_type=VimState, place=jax.device_put)

@@ -50,6 +50,12 @@ def fit(
 
 
 @jax.jit
+def prepare(state: Classes) -> Classes:
+    """With the means whitened, as the scores below take them."""
+    return state._replace(means=whiten(state.whitening, state.means))
+
+
+@jax.jit
 def nearest_class(state: Classes, vectors: jax.Array) -> Finding:
     return Finding(single_statistic(state.whitening, _hotellings(state, vectors).min(axis=-1)))
 
@@ -64,9 +70,8 @@ def between_classes(state: Classes, vectors: jax.Array) -> Finding:
 def _hotellings(state: Classes, vectors: jax.Array) -> jax.Array:
     """RHT of each input against each class."""
     points = whiten(state.whitening, place(state.space, vectors))
-    means = whiten(state.whitening, state.means)
-    lengths = jnp.sum(points**2, axis=-1, keepdims=True) + jnp.sum(means**2, axis=-1)
-    return jnp.maximum(lengths - 2 * exact_matmul(points, means.T), 0) * state.weights
+    lengths = jnp.sum(points**2, axis=-1, keepdims=True) + jnp.sum(state.means**2, axis=-1)
+    return jnp.maximum(lengths - 2 * exact_matmul(points, state.means.T), 0) * state.weights
 
 
 def _class_share(setting: Setting) -> Share:
@@ -88,6 +93,7 @@ CLASS = View(
     fit=partial(fit, is_directions=False),
     score=nearest_class,
     state_type=Classes,
+    prepare=prepare,
 )
 CLASS_ANGLE = CLASS._replace(
     reason="an unusual combination of features",

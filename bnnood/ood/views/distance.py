@@ -29,6 +29,14 @@ class Bank(NamedTuple):
     """For the nearest neighbour, the second nearest, and so on."""
 
 
+class PlacedBank(NamedTuple):
+    bank: Bank
+    points: Array
+    """Its vectors, in its space."""
+    squared_lengths: Array
+    """Infinite for the rows of zeros."""
+
+
 def fit(vectors: np.ndarray, classes: np.ndarray, whole: Bank | None, is_directions: bool) -> Bank:
     kept = vectors[:BANK_SIZE]
     count = int(np.clip(len(kept) // 4, 1, _NEIGHBOURS)) if whole is None else len(whole.weights)
@@ -41,13 +49,21 @@ def fit(vectors: np.ndarray, classes: np.ndarray, whole: Bank | None, is_directi
     )
 
 
-def differences(bank: Bank, vectors: jax.Array, skipped: int = 0) -> tuple[jax.Array, jax.Array]:
+@jax.jit
+def prepare(bank: Bank) -> PlacedBank:
+    points = place(bank.space, bank.vectors)
+    return PlacedBank(bank, points, jnp.where(bank.is_real, jnp.sum(points**2, axis=-1), jnp.inf))
+
+
+def differences(
+    placed: PlacedBank, vectors: jax.Array, skipped: int = 0
+) -> tuple[jax.Array, jax.Array]:
     """Each input less each of its neighbours, `(inputs, neighbours, width)`, and their rows."""
+    bank = placed.bank
     points = jnp.asarray(place(bank.space, vectors))
-    ordinary = jnp.asarray(place(bank.space, bank.vectors))
-    closeness = 2 * exact_matmul(points, ordinary.T) - jnp.sum(ordinary**2, axis=-1)
+    ordinary = jnp.asarray(placed.points)
+    closeness = 2 * exact_matmul(points, ordinary.T) - placed.squared_lengths
     count = len(bank.weights)
-    closeness = jnp.where(bank.is_real, closeness, -jnp.inf)
     _, nearest = top_k(closeness, max(skipped + count, NEAREST))
     # The expansion above finds the neighbours, but cancels too much to give their distance.
     used = nearest[:, skipped : skipped + count]
@@ -57,9 +73,9 @@ def differences(bank: Bank, vectors: jax.Array, skipped: int = 0) -> tuple[jax.A
 
 
 @jax.jit
-def score(bank: Bank, vectors: jax.Array) -> Finding:
-    gaps, nearest = differences(bank, vectors)
-    distance = jnp.sum(jnp.linalg.norm(gaps, axis=-1) * bank.weights, axis=-1)
+def score(placed: PlacedBank, vectors: jax.Array) -> Finding:
+    gaps, nearest = differences(placed, vectors)
+    distance = jnp.sum(jnp.linalg.norm(gaps, axis=-1) * placed.bank.weights, axis=-1)
     by_column = jnp.mean(gaps, axis=1) ** 2
     largest, columns = top_k(by_column, min(NEAREST, by_column.shape[-1]))
     is_notable = largest > _NOTABLE_SHARE * largest[:, :1]
@@ -77,6 +93,7 @@ DISTANCE = View(
     fit=partial(fit, is_directions=False),
     score=score,
     state_type=Bank,
+    prepare=prepare,
 )
 # An unfamiliar input often gives a classifier a short embedding, which is near to everything.
 ANGLE = DISTANCE._replace(

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnood.ood.views import distance
-from bnnood.ood.views.distance import Bank
+from bnnood.ood.views.distance import Bank, PlacedBank
 from bnnood.ood.views.view import Finding, Share, View
 from bnnood.runtime.tiles import map_tiles
 from bnnood.stats.ridge_whitening import (
@@ -36,7 +36,7 @@ class Local(NamedTuple):
 
 def fit(vectors: np.ndarray, classes: np.ndarray, whole: Local | None) -> Local:
     bank = distance.fit(vectors, classes, whole and whole.bank, is_directions=False)
-    residuals = map_tiles(partial(_own_residuals, jax.device_put(bank)), vectors[:_SAMPLED_ROWS])
+    residuals = map_tiles(partial(_own_residuals, distance.prepare(bank)), vectors[:_SAMPLED_ROWS])
     variance = max(np.mean(np.square(residuals, dtype=np.float64)), _LEAST_VARIANCE)
     # With fewer rows than columns, a small ridge would magnify what the rows happen to miss.
     aspect = residuals.shape[1] / len(residuals)
@@ -45,15 +45,20 @@ def fit(vectors: np.ndarray, classes: np.ndarray, whole: Local | None) -> Local:
     return Local(bank, fit_ridge_whitening(residuals, len(residuals), choice))
 
 
-@jax.jit
-def score(state: Local, vectors: jax.Array) -> Finding:
-    gaps, _ = distance.differences(state.bank, vectors)
-    hotelling = jnp.sum(whiten(state.whitening, gaps.mean(axis=1)) ** 2, axis=-1)
-    return Finding(single_statistic(state.whitening, hotelling))
+def prepare(state: Local) -> tuple[PlacedBank, RidgeWhitening]:
+    return distance.prepare(state.bank), jax.device_put(state.whitening)
 
 
 @jax.jit
-def _own_residuals(bank: Bank, members: jax.Array) -> jax.Array:
+def score(prepared: tuple[PlacedBank, RidgeWhitening], vectors: jax.Array) -> Finding:
+    bank, whitening = prepared
+    gaps, _ = distance.differences(bank, vectors)
+    hotelling = jnp.sum(whiten(whitening, gaps.mean(axis=1)) ** 2, axis=-1)
+    return Finding(single_statistic(whitening, hotelling))
+
+
+@jax.jit
+def _own_residuals(bank: PlacedBank, members: jax.Array) -> jax.Array:
     """A member's nearest neighbour is itself."""
     gaps, _ = distance.differences(bank, members, skipped=1)
     return gaps.mean(axis=1)
@@ -66,4 +71,5 @@ LOCAL = View(
     fit=fit,
     score=score,
     state_type=Local,
+    prepare=prepare,
 )

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from bnnood.ood.views.view import Finding, Setting, Share, View
-from bnnood.runtime.backend import top_k
+from bnnood.runtime.backend import on_cpu, top_k
 from bnnood.runtime.progress import progress_bar
 from bnnood.stats.precision import Array, exact_matmul
 
@@ -20,6 +21,7 @@ POOL_SIZE = 400
 _ROUNDS = 4
 _ROUND_SIZE = 4000
 _WORST_SHARE = 0.01
+_REFINED_AT_ONCE = 32
 
 
 class PatchBank(NamedTuple):
@@ -29,6 +31,22 @@ class PatchBank(NamedTuple):
     """Weights for an image's worst patch, its second worst, and so on."""
     usual: Array = np.ones((), np.float32)
     """The median score of ordinary images. A heat map is in units of it."""
+
+
+class Search(NamedTuple):
+    """A bank on the device, in single precision."""
+
+    screen: Array
+    """`(patches, width)`: the first round, which every patch is compared with."""
+    others: Array
+    """The other rounds, joined."""
+    worst: Array
+
+
+class _Bounds(NamedTuple):
+    distances: jax.Array
+    """For each of an image's patches, at least its distance from the bank."""
+    is_exact: jax.Array
 
 
 class Choice(NamedTuple):
@@ -71,38 +89,69 @@ def choose_bank(pool: np.ndarray, is_related: np.ndarray, seed: int) -> Choice:
 
 
 @jax.jit
-def held_out_score(bank: PatchBank, is_hidden: Array, image: Array) -> jax.Array:
-    """One image's score, without the bank's patches where `is_hidden`."""
-    worst, _ = top_k(_distances(bank.patches, is_hidden, image), len(bank.worst))
-    return jnp.sum(worst * bank.worst)
+def prepare(bank: PatchBank) -> Search:
+    return Search(*_screen_and_others(bank.patches.astype(jnp.float32)), bank.worst)
 
 
 @jax.jit
-def score(bank: PatchBank, images: jax.Array) -> Finding:
-    nothing_hidden = jnp.zeros(bank.patches.shape[:2], bool)
-    return Finding(jax.lax.map(lambda image: held_out_score(bank, nothing_hidden, image), images))
+def held_out_score(search: Search, is_hidden: Array, image: Array) -> jax.Array:
+    """One image's score, without the bank's patches where `is_hidden`."""
+    return _worst_mean(search, *_screen_and_others(is_hidden), image)
+
+
+@jax.jit
+def score(search: Search, images: jax.Array) -> Finding:
+    return Finding(jax.lax.map(lambda image: _worst_mean(search, False, False, image), images))
 
 
 def patch_grid(bank: PatchBank, image: np.ndarray) -> np.ndarray:
     """Each patch's distance in units of `usual`, laid out as in the image."""
-    distances = _distances(bank.patches, np.zeros(bank.patches.shape[:2], bool), image)
+    distances = np.min([_distances(patches, False, image) for patches in bank.patches], axis=0)
     side = round(len(image) ** 0.5)
-    return np.maximum(np.asarray(distances).reshape(side, side), 0) / np.asarray(bank.usual)
+    return np.maximum(distances.reshape(side, side), 0) / np.asarray(bank.usual)
+
+
+def _screen_and_others(by_round: Array) -> tuple[Array, Array]:
+    return by_round[0], jax.lax.collapse(jnp.asarray(by_round)[1:], 0, 2)
+
+
+def _worst_mean(
+    search: Search, hidden_in_screen: ArrayLike, hidden_in_others: ArrayLike, image: Array
+) -> jax.Array:
+    """It is exact, though only the patches that could be among the worst meet the whole bank."""
+    count = len(search.worst)
+    at_once = min(len(image), _REFINED_AT_ONCE) if on_cpu() else len(image)
+
+    def is_open(bounds: _Bounds) -> jax.Array:
+        _, rows = top_k(bounds.distances, count)
+        return ~jnp.all(bounds.is_exact[rows])
+
+    def refine(bounds: _Bounds) -> _Bounds:
+        urgency = jnp.nan_to_num(bounds.distances)  # So that even a NaN gets its turn.
+        _, rows = top_k(jnp.where(bounds.is_exact, -jnp.inf, urgency), at_once)
+        found = _distances(search.others, hidden_in_others, image[rows])
+        return _Bounds(bounds.distances.at[rows].min(found), bounds.is_exact.at[rows].set(True))
+
+    screened = _distances(search.screen, hidden_in_screen, image)
+    bounds = jax.lax.while_loop(is_open, refine, _Bounds(screened, jnp.zeros(len(image), bool)))
+    worst, _ = top_k(bounds.distances, count)
+    return jnp.sum(worst * search.worst)
 
 
 @jax.jit
-def _distances(patches: Array, is_hidden: Array, image: Array) -> jax.Array:
-    """A round at a time, so that the similarities stay small enough for the cache."""
-    by_round = jax.lax.map(lambda one: _both_distances(*one, image)[1], (patches, is_hidden))
-    return by_round.min(axis=0)
+def _distances(ordinary: Array, is_hidden: ArrayLike, image: Array) -> jax.Array:
+    """Of each patch from the nearest ordinary one that is not hidden."""
+    # The right side of a product is repacked at each call, so the bank goes on the left.
+    similarity = exact_matmul(ordinary.astype(jnp.float32), image.astype(jnp.float32).T)
+    return 1 - jnp.where(jnp.reshape(is_hidden, (-1, 1)), -1, similarity).max(axis=0)
 
 
 @jax.jit
 def _both_distances(ordinary: Array, is_hidden: Array, image: Array) -> tuple[jax.Array, jax.Array]:
     """Of each patch from the nearest ordinary one, and from the nearest that is not hidden."""
-    similarity = exact_matmul(image.astype(jnp.float32), ordinary.astype(jnp.float32).T)
-    visible = jnp.where(is_hidden, -1, similarity)
-    return 1 - similarity.max(axis=-1), 1 - visible.max(axis=-1)
+    similarity = exact_matmul(ordinary.astype(jnp.float32), image.astype(jnp.float32).T)
+    visible = jnp.where(is_hidden[:, None], -1, similarity)
+    return 1 - similarity.max(axis=0), 1 - visible.max(axis=0)
 
 
 def _share(setting: Setting) -> Share:
@@ -123,4 +172,5 @@ PATCHES = View(
     score=score,
     state_type=PatchBank,
     tile=1,
+    prepare=prepare,
 )

@@ -58,6 +58,8 @@ class View(NamedTuple):
     state_type: type
     tile: int = 256
     """How many inputs are scored together."""
+    prepare: Callable[[Any], Any] = jax.device_put
+    """From the state to what `score` takes: on the device, with any work done that all share."""
 
 
 def unit_length(vectors: np.ndarray) -> np.ndarray:
