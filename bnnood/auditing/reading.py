@@ -47,11 +47,10 @@ def read_inputs(inputs: Inputs, encoder: PathLike | None) -> Reading:
             raise BnnoodError(f"{inputs.name} holds rows, which need no encoder. Leave it out.")
         return _read_rows(inputs)
     side, is_grey = survey.survey_images(inputs)
-    # Small grey images are mostly characters, which pixels tell apart in a hundredth of the time.
+    # Small grey images are mostly characters, which pixels tell apart at far less cost.
     is_small = side < _PIXEL_SIDE or (is_grey and side <= survey.MAX_SIDE)
-    # DINOv2 cannot take values that do not say what white is, such as standardised ones.
-    is_unscaled = side <= survey.MAX_SIDE and survey.for_network(inputs).value_range is not None
-    if str(encoder).lower() == PIXELS or (encoder is None and (is_small or is_unscaled)):
+    wants_pixels = str(encoder).lower() == PIXELS
+    if wants_pixels or (encoder is None and (is_small or _is_unscaled(inputs, side))):
         logger.info("Encoder: pixels. For photographs, however small, give --encoder dinov2.")
         side = int(np.clip(side, survey.MIN_SIDE, _PIXEL_SIDE))
         return _read_images(inputs, survey.for_network(inputs, side), None)
@@ -59,6 +58,11 @@ def read_inputs(inputs: Inputs, encoder: PathLike | None) -> Reading:
     if source is None:
         raise BnnoodError(f"An audit's encoders are dinov2, its folder, and pixels; not {encoder}.")
     return _read_images(inputs, source.conversion, source)
+
+
+def _is_unscaled(inputs: Inputs, side: int) -> bool:
+    """DINOv2 cannot take values that do not say what white is, such as standardised ones."""
+    return side <= survey.MAX_SIDE and survey.for_network(inputs).value_range is not None
 
 
 def _read_images(inputs: Inputs, conversion: Conversion, source: Source | None) -> Reading:
@@ -94,8 +98,9 @@ def _read_rows(inputs: Inputs) -> Reading:
         logger.info("The logits go unused, since their model may have learned these very labels.")
     inputs = replace(inputs, logits=None, features=None)
     source = choose_source(inputs, Request())
-    rows = np.concatenate(list(source.conversion.chunks(inputs)))
-    points = np.concatenate([chunk.inputs for chunk in source.chunks(inputs)])
+    chunks = list(source.conversion.chunks(inputs))
+    points = np.concatenate([source.encode(chunk).inputs for chunk in chunks])
+    rows = np.concatenate(chunks)
     if source.nature == "embeddings":
         fingerprints = copies.fingerprints(rows)
         return Reading("embeddings", points, fingerprints, points, source.conversion)

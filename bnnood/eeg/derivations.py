@@ -12,7 +12,7 @@ import numpy as np
 from bnnood.eeg.cap import electrode_named, parse_signal, place
 from bnnood.eeg.electrodes import BIPOLAR
 from bnnood.eeg.io.recording import Recording
-from bnnood.eeg.montage import FEWEST_CHANNELS, Montage
+from bnnood.eeg.montage import FEWEST_CHANNELS, Montage, index_signals
 from bnnood.runtime.errors import BnnoodError
 
 MOST_CHANNELS = 512
@@ -34,11 +34,7 @@ class Derivations(NamedTuple):
 
 def derive(recording: Recording, wanted: Sequence[str] = ()) -> Derivations:
     """From the `wanted` electrodes, pairs or signals, or else from all that are scalp EEG."""
-    found: _Found = {}
-    twins = []
-    for index, label in enumerate(recording.labels):
-        if (name := parse_signal(label)) and found.setdefault(name, index) != index:
-            twins.append((found[name], index))
+    found, twins = index_signals(recording.labels, parse_signal)
     referential, pairs = _split(found)
     if wanted:
         rows = _chosen(recording, referential, pairs, wanted)

@@ -1,7 +1,7 @@
 """From the signals that a recording has to the channels that a model takes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -85,12 +85,20 @@ def _supplied(montage: Montage) -> np.ndarray:
     return np.asarray(montage.matrix.any(axis=1))
 
 
-def _montage(recording: Recording, channels: Sequence[str]) -> Montage:
+def index_signals(
+    labels: Sequence[str], parse: Callable[[str], tuple[str, str] | None]
+) -> tuple[dict[tuple[str, str], int], list[tuple[int, int]]]:
+    """The first signal of each electrode and reference, and the pairs of signals with one name."""
     found: dict[tuple[str, str], int] = {}
     twins = []
-    for index, label in enumerate(recording.labels):
-        if (name := parse_label(label)) and found.setdefault(name, index) != index:
+    for index, label in enumerate(labels):
+        if (name := parse(label)) and found.setdefault(name, index) != index:
             twins.append((found[name], index))
+    return found, twins
+
+
+def _montage(recording: Recording, channels: Sequence[str]) -> Montage:
+    found, twins = index_signals(recording.labels, parse_label)
     referential = _referential(found)
     matrix = np.zeros((len(channels), len(recording.labels)), np.float32)
     for row, channel in zip(matrix, channels, strict=True):

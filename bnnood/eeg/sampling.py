@@ -10,6 +10,8 @@ from bnnood.eeg.io.recording import Recording
 from bnnood.runtime.errors import BnnoodError
 
 _MICROVOLTS = {"nv": 1e-3, "uv": 1.0, "\u00b5v": 1.0, "microv": 1.0, "mv": 1e3, "v": 1e6}
+_MOST_SPANS = 20
+_SPAN_SECONDS = 30
 
 
 def resample(values: np.ndarray, given_rate: float, rate: int, seconds: int) -> np.ndarray:
@@ -60,8 +62,8 @@ def require_equal_twins(
                 )
 
 
-def survey_spans(seconds: int, most: int = 20, length: int = 30) -> list[tuple[int, int]]:
+def survey_spans(seconds: int) -> list[tuple[int, int]]:
     """Short stretches, spread over a recording."""
-    count = min(most, -(-seconds // length))
-    starts = np.linspace(0, max(0, seconds - length), count).astype(int)
-    return [(start, min(seconds, start + length)) for start in starts.tolist()]
+    count = min(_MOST_SPANS, -(-seconds // _SPAN_SECONDS))
+    starts = np.linspace(0, max(0, seconds - _SPAN_SECONDS), count).astype(int)
+    return [(start, min(seconds, start + _SPAN_SECONDS)) for start in starts.tolist()]

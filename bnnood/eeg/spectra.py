@@ -54,7 +54,7 @@ def _spectrum(traces: np.ndarray, seconds: int) -> tuple[np.ndarray, np.ndarray]
 
 
 def _waveform(spectrum: np.ndarray) -> list[np.ndarray]:
-    """How spiky and lopsided the wave is, and how much it resembles the other channels."""
+    """How spiky and lopsided the wave is, and how spiky its steps are."""
     wave = scipy.fft.irfft(spectrum)
     wave /= np.sqrt(np.mean(wave * wave, axis=-1, keepdims=True)) + 1e-12
     squares = wave * wave

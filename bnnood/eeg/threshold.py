@@ -5,7 +5,8 @@ time flagged just around the seizures, which SzCORE forgives, is limited too.
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -51,21 +52,29 @@ class Tally(NamedTuple):
 
 
 def choose_rule(tried: Sequence[Tried], false_alarms: float) -> EventRule:
-    chosen = _search(tried, false_alarms, _THRESHOLDS)
-    lenient = min(_search(tried, np.inf, _THRESHOLDS + _LOWEST_FOR_REVIEW) or 0.5, 0.5)
+    tally_at = cache(partial(_tally_at, tried))
+    chosen = _search(tally_at, false_alarms, _THRESHOLDS)
+    lenient = min(_search(tally_at, np.inf, _THRESHOLDS + _LOWEST_FOR_REVIEW) or 0.5, 0.5)
     is_short = _hours_of_background(tried) < _hours_needed(false_alarms)
     # In little background, one seizure that nobody marked would push the threshold above them all.
-    if is_short and tally(tried, flags_at(tried, chosen or 1)).seizure_seconds < 0.5:
-        chosen = _search(_without_unmarked_seizures(tried, lenient), false_alarms, _THRESHOLDS)
+    if is_short and tally_at(chosen or 1).seizure_seconds < 0.5:
+        cleared = _without_unmarked_seizures(tried, lenient)
+        chosen = _search(partial(_tally_at, cleared), false_alarms, _THRESHOLDS)
     _report(tried, chosen or _THRESHOLDS[0], false_alarms, is_kept=chosen is not None)
     return EventRule(chosen or _THRESHOLDS[0], review_threshold=lenient)
 
 
-def _search(tried: Sequence[Tried], false_alarms: float, falling: Sequence[float]) -> float | None:
+def _tally_at(tried: Sequence[Tried], threshold: float) -> Tally:
+    return tally(tried, flags_at(tried, threshold))
+
+
+def _search(
+    tally_at: Callable[[float], Tally], false_alarms: float, falling: Sequence[float]
+) -> float | None:
     """The most sensitive within the limits. If a threshold nearer 0.5 does as well, that one."""
     allowed: dict[float, Tally] = {}
     for threshold in falling:
-        found = tally(tried, flags_at(tried, threshold))
+        found = tally_at(threshold)
         if found.false_alarms > false_alarms or found.nearby > MOST_FLAGGED_NEARBY:
             break
         allowed[threshold] = found
@@ -147,7 +156,7 @@ def _tolerated(labels: np.ndarray) -> np.ndarray:
 
 def _report(tried: Sequence[Tried], threshold: float, false_alarms: float, is_kept: bool) -> None:
     rows = {
-        f"threshold {threshold:g}": tally(tried, flags_at(tried, threshold)),
+        f"threshold {threshold:g}": _tally_at(tried, threshold),
         '"always"': tally(tried, [one.is_readable for one in tried]),
         '"never"': tally(tried, [np.zeros_like(one.labels) for one in tried]),
     }

@@ -24,16 +24,9 @@ from bnnood.training.recipe import Recipe, default_recipe
 def network_learner(network: Network, inputs: np.ndarray, epochs: int | None) -> Learner:
     recipe = _halved(default_recipe(inputs, epochs))
 
-    def learn(
-        key: jax.Array,
-        targets: np.ndarray,
-        training: np.ndarray,
-        validation: np.ndarray,
-        held_out: np.ndarray,
-    ) -> np.ndarray:
-        data, check = ({"input": inputs[r], "target": targets[r]} for r in (training, validation))
-        model = Job(key, network, data, check, recipe).train().model()
-        chunks = sample_chunks(model, fixed_keys(JUDGING_DRAWS), inputs[held_out])
+    def learn(key: jax.Array, data: Batch, validation: Batch, held_out: np.ndarray) -> np.ndarray:
+        model = Job(key, network, data, validation, recipe).train().model()
+        chunks = sample_chunks(model, fixed_keys(JUDGING_DRAWS), held_out)
         return join_rows(chunk.logits for chunk in chunks)
 
     return learn

@@ -10,6 +10,7 @@ from scipy.special import entr, log_softmax, softmax
 from bnnood.noisy import opinions, transitions
 from bnnood.noisy.blend import fit_blend
 from bnnood.runtime.progress import progress_bar
+from bnnood.training.objective import Batch
 
 FEWEST_MEMBERS = 5
 FEWEST_GROUPS = 3
@@ -18,9 +19,9 @@ LEAST_SKILL = 0.15
 _CLUSTERS_SLACK = 0.01
 _MOST_RAW_COLUMNS = 512
 
-Learner = Callable[[jax.Array, np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-"""`(key, targets, training rows, validation rows, held-out rows)` to draws of the last rows'
-logits, `(rows, draws, classes)`."""
+Learner = Callable[[jax.Array, Batch, Batch, np.ndarray], np.ndarray]
+"""`(key, training data, validation data, held-out inputs)` to draws of those inputs' logits,
+`(rows, draws, classes)`."""
 
 
 class Judgement(NamedTuple):
@@ -55,13 +56,14 @@ def as_points(inputs: np.ndarray) -> np.ndarray:
 def judge_labels(
     key: jax.Array,
     learner: Learner,
+    inputs: np.ndarray,
     points: np.ndarray,
     targets: np.ndarray,
     groups: np.ndarray,
     classes: int,
     fold_count: int,
 ) -> Judgement:
-    """`points` is `(inputs, width)`, and `targets` is -1 where there is no label."""
+    """The learner takes `inputs`, and `points` has a row for each. No label is a target of -1."""
     judged = _judged_classes(targets, groups, classes)
     is_judged = np.isin(targets, judged)
     beliefs = (targets[:, None] == np.arange(classes)).astype(np.float32)
@@ -73,7 +75,8 @@ def judge_labels(
     rng = np.random.default_rng(np.asarray(jax.random.key_data(split_key)))
     places = _deal_groups(own, groups, rng)
 
-    draws = _held_out_draws(learner_key, learner, targets, is_judged, places, fold_count, judged)
+    data = {"input": inputs, "target": targets}
+    draws = _held_out_draws(learner_key, learner, data, is_judged, places, fold_count, judged)
     network = draws.mean(axis=1, dtype=np.float32)
     votes = opinions.neighbours_votes(points, own, groups, len(judged))
     clusters = opinions.cluster_logits(points, own, places % fold_count, len(judged))
@@ -145,7 +148,7 @@ def _deal_groups(targets: np.ndarray, groups: np.ndarray, rng: np.random.Generat
 def _held_out_draws(
     key: jax.Array,
     learner: Learner,
-    targets: np.ndarray,
+    data: Batch,
     is_judged: np.ndarray,
     places: np.ndarray,
     fold_count: int,
@@ -158,9 +161,10 @@ def _held_out_draws(
         for fold in np.unique(folds).tolist():
             rows = np.flatnonzero((folds != fold) & is_judged)
             validates = np.unique(places[rows], return_inverse=True)[1] % 8 == 1
-            held_out = np.flatnonzero(folds == fold)
-            fold_key = jax.random.fold_in(key, fold)
-            logits = learner(fold_key, targets, rows[~validates], rows[validates], held_out)
+            training = {name: column[rows[~validates]] for name, column in data.items()}
+            validation = {name: column[rows[validates]] for name, column in data.items()}
+            held_out = data["input"][folds == fold]
+            logits = learner(jax.random.fold_in(key, fold), training, validation, held_out)
             parts.append(log_softmax(logits[..., judged], axis=-1).clip(-60).astype(np.float16))
             bar.update()
     return np.concatenate(parts)[np.argsort(np.argsort(folds, kind="stable"))]

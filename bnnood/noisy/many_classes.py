@@ -19,23 +19,14 @@ JUDGING_DRAWS = 8
 _PATIENCE = 3
 
 
-def learner_of(
-    classifier: Classifier, params: Params, inputs: np.ndarray, schedule: Schedule
-) -> Learner:
+def learner_of(classifier: Classifier, params: Params, schedule: Schedule) -> Learner:
     """Cross-entropy, stopped as soon as held-out labels are no better predicted."""
     stopped_early = schedule._replace(one_cycle=False, patience=_PATIENCE)
 
-    def learn(
-        key: jax.Array,
-        targets: np.ndarray,
-        training: np.ndarray,
-        validation: np.ndarray,
-        held_out: np.ndarray,
-    ) -> np.ndarray:
-        data, check = ({"input": inputs[r], "target": targets[r]} for r in (training, validation))
+    def learn(key: jax.Array, data: Batch, validation: Batch, held_out: np.ndarray) -> np.ndarray:
         objective = cross_entropy(classifier)
-        trained = train_on_schedule(key, objective, params, data, check, stopped_early)
-        return sample_outputs(classifier, trained.params, inputs[held_out], JUDGING_DRAWS).logits
+        trained = train_on_schedule(key, objective, params, data, validation, stopped_early)
+        return sample_outputs(classifier, trained.params, held_out, JUDGING_DRAWS).logits
 
     return learn
 

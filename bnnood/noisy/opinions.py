@@ -36,8 +36,8 @@ def cluster_logits(
 ) -> np.ndarray:
     """A Gaussian for each class, with one covariance, fitted together with the labels' errors.
 
-    The shape of the data then pulls a boundary away from where wrong labels put it (Bouveyron and
-    Girard, Pattern Recognition 42, 2009).
+    The shape of the data then pulls a boundary away from where wrong labels put it (much as in
+    Bouveyron and Girard, Pattern Recognition 42, 2009).
     """
     if points.shape[1] > _MOST_DIMENSIONS:
         from sklearn.decomposition import PCA

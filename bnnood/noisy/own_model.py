@@ -98,10 +98,10 @@ def train_bundl(
     judge_key, train_key = jax.random.split(key_of(seed))
     beliefs = np.eye(classes, dtype=np.float32)[data["target"]]
     if is_automatic:
-        learner = learner_of(classifier, weights, rows, schedule)
+        learner = learner_of(classifier, weights, schedule)
         related = _related(rows, groups)
         beliefs = judge_labels(
-            judge_key, learner, as_points(rows), data["target"], related, classes, _FOLDS
+            judge_key, learner, rows, as_points(rows), data["target"], related, classes, _FOLDS
         ).beliefs
         trusted = beliefs.argmax(axis=1) == data["target"]
         logger.info("Labels: %s of %s are trusted.", f"{trusted.sum():,}", f"{len(rows):,}")

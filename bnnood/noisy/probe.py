@@ -44,8 +44,8 @@ def judge_features(
     batch_size = int(np.clip(power_of_two_below(len(points) // 16), 16, 512))
     epochs = int(np.clip(_MOST_STEPS * batch_size / len(points), 5, 30))
     schedule = Schedule(epochs, batch_size, math.ceil(batch_size / 2), learning_rate=2e-3)
-    learner = learner_of(_CLASSIFIER, params, points, schedule)
-    return judge_labels(judge_key, learner, points, targets, groups, classes, FOLDS)
+    learner = learner_of(_CLASSIFIER, params, schedule)
+    return judge_labels(judge_key, learner, points, points, targets, groups, classes, FOLDS)
 
 
 def _head(params: Params, key: jax.Array, x: jax.Array) -> Output:

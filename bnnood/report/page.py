@@ -28,7 +28,7 @@ def figure_url(figure: Figure) -> str:
 
 
 def line_art_url(figure: Figure) -> str:
-    """With few colours, which takes a third of the bytes."""
+    """With few colours, to keep the page small."""
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=160, pil_kwargs={"compress_level": 0})
     with Image.open(png) as picture:

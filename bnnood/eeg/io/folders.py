@@ -1,12 +1,12 @@
 """Which files of a folder are recordings, whose they are, and where their labels stand."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from bnnood.eeg.io.opening import EDF_SUFFIXES, FORMATS, SUFFIXES, suffix_of
 from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.folders import files_below
 from bnnood.runtime.storage import PathLike
 
 _SET_ASIDE = ("derivatives", "sourcedata")
@@ -28,23 +28,14 @@ def find_files(folder: PathLike, suffixes: Sequence[str] = SUFFIXES) -> dict[str
         raise BnnoodError(f"There is no file or folder at {root}.")
     if root.is_file():
         return {root.name: root}
-
-    def fail(error: OSError) -> None:
-        raise error
-
     found = []
-    visited = set()
-    for parent, folders, files in os.walk(root, onerror=fail, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:
-            folders.clear()
+    for path in files_below(root, lambda name: name.startswith(".") or name in _SET_ASIDE):
+        if path.name.startswith("."):
             continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if name[0] != "." and name not in _SET_ASIDE)
-        paths = [Path(parent, name) for name in files if name[0] != "."]
-        for path in paths:
-            if path.is_symlink() and not path.suffix and not path.exists():
-                raise BnnoodError(f"{path} is a link that leads nowhere. Mend or remove it.")
-        found += [path for path in paths if suffix_of(path) in suffixes]
+        if path.is_symlink() and not path.suffix and not path.exists():
+            raise BnnoodError(f"{path} is a link that leads nowhere. Mend or remove it.")
+        if suffix_of(path) in suffixes:
+            found.append(path)
     return {path.relative_to(root).as_posix(): path for path in sorted(found)}
 
 

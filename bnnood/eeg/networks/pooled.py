@@ -1,7 +1,7 @@
 """The default: one small network for every channel, pooled over whichever channels there are.
 
-It takes a `Profile`. A second's logit depends on the `REACH` seconds on either side, and on
-nothing else: not on its place in the clip, nor on the channels' order.
+It takes a `Profile`. A second's logit depends on the `_SPAN + 1` seconds on either side, and
+on nothing else: not on its place in the clip, nor on the channels' order.
 """
 
 import flax.linen as nn
@@ -15,7 +15,6 @@ from bnnood.nn.sampler import Output
 
 _WIDTH = 24
 _SPAN = 10
-REACH = _SPAN + 1
 _GAIN = 0.9
 """The standard deviation of a change in log power, as between two patients' skulls."""
 _JITTER = 0.06
