@@ -34,7 +34,14 @@ class Preset(NamedTuple):
     draws_and_widths: tuple[tuple[int, int], ...] = ((300, 84), (3000, 84), (300, 512), (300, 2048))
     hours: tuple[int, ...] = (24,)
     audited: tuple[int, int] = (50_000, 384)
-    parts: tuple[str, ...] = ("images", "embeddings", "arht-paper", "published networks")
+    photographs: int = 64
+    parts: tuple[str, ...] = (
+        "images",
+        "photographs",
+        "embeddings",
+        "arht-paper",
+        "published networks",
+    )
 
 
 class Command(NamedTuple):
@@ -42,6 +49,8 @@ class Command(NamedTuple):
     line: str
     keep_compiled: bool = False
     """Otherwise it starts with no compiled code on disk."""
+    runs: int = 1
+    """The one of median time is reported."""
 
 
 PRESETS = {"laptop": Preset(), "labels": Preset(parts=("audit", "eeg"))}
@@ -55,14 +64,17 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
         folder = Path(name)
         parts = {
             "images": _on_images(folder, rng),
+            "photographs": _on_photographs(folder, preset, rng),
             "embeddings": _on_embeddings(folder, preset, rng),
             "arht-paper": _with_arht_paper(folder, preset, rng),
-            "published networks": _with_published_networks(folder, seed),
+            "published networks": _with_published_networks(folder, preset, seed),
             "audit": _auditing(folder, preset, rng),
             "eeg": _on_eeg(folder, preset, seed),
         }
         for command in itertools.chain(*(parts[name] for name in preset.parts)):
-            rows.append({"work": command.work} | _measure(command, folder))
+            runs = [_measure(command, folder) for _ in range(command.runs)]
+            runs.sort(key=lambda run: run["seconds"])
+            rows.append({"work": command.work} | runs[len(runs) // 2])
     sources = {
         "inputs": "simulated: random pixels, and a mixture of 10 Gaussians",
         "eeg": "simulated: ten minutes of 19 channels, repeated; the paper's networks untrained",
@@ -80,8 +92,20 @@ def _on_images(folder: Path, rng: np.random.Generator) -> Iterator[Command]:
     Image.fromarray(images[0]).save(folder / "one.png")
     yield Command("--help", "--help")
     yield Command("fit, 200 images of 32 x 32, 1 epoch", "fit images.npz --out cnn --epochs 1")
-    yield Command("score one image, after that fit", "score cnn one.png", keep_compiled=True)
     yield Command("score one image, with no compiled code on disk", "score cnn one.png")
+    yield Command("score one image, again (median of 7)", "score cnn one.png", True, runs=7)
+
+
+def _on_photographs(folder: Path, preset: Preset, rng: np.random.Generator) -> Iterator[Command]:
+    sizes = {"fitted": 70, "few": preset.photographs, "many": 10 * preset.photographs}
+    for name, count in sizes.items():
+        (folder / name).mkdir()
+        for number in range(count):
+            coarse = Image.fromarray(rng.integers(0, 256, (12, 16, 3), np.uint8))
+            coarse.resize((640, 480)).save(folder / name / f"{number}.jpg")
+    yield Command("fit, 70 JPEG files of 640 x 480", "fit fitted --out photos")
+    yield Command(f"score, {preset.photographs} such files", "score photos few")
+    yield Command("score, ten times the files", "score photos many")
 
 
 def _on_embeddings(folder: Path, preset: Preset, rng: np.random.Generator) -> Iterator[Command]:
@@ -142,7 +166,7 @@ def _write_long_recording(folder: Path, hours: int, seed: int) -> Path:
     return short
 
 
-def _with_published_networks(folder: Path, seed: int) -> Iterator[Command]:
+def _with_published_networks(folder: Path, preset: Preset, seed: int) -> Iterator[Command]:
     short = _write_long_recording(folder, 1, seed)
     settings = SignalSettings(ELECTRODES)
     clips = Signal(open_recording(short), settings)[:][None]
@@ -150,6 +174,10 @@ def _with_published_networks(folder: Path, seed: int) -> Iterator[Command]:
         params = initial_params(jax.random.key(seed), network, ELECTRODES, clips)
         eeg.SeizureModel(network, "bundl", settings, CLIP_SECONDS, params).save(folder / network)
         yield Command(f"eeg detect, 1 hour, {network}", f"eeg detect {network} 1.edf --out e.tsv")
+    for hours in preset.hours:
+        _write_long_recording(folder, hours, seed)
+        line = f"eeg detect cnn-blstm {hours}.edf --out e.tsv --report e.html"
+        yield Command(f"eeg detect with a report, {hours} hours, cnn-blstm", line)
 
 
 def _measure(command: Command, folder: Path) -> Row:

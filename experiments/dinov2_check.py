@@ -7,7 +7,7 @@ import numpy as np
 from bnnood import BnnoodError
 from bnnood.data.pixels import conform
 from bnnood.features.dinov2_weights import HUB_NAME, HUB_REVISION, load_dinov2
-from bnnood.features.pretrained import encode_images, frozen_model
+from bnnood.features.pretrained import Backbone
 from bnnood.nn.dinov2 import SIDE
 from experiments.lib import common
 from experiments.lib.tables import Row
@@ -27,8 +27,7 @@ def run(count: int, data_dir: Path | None, out: Path, seed: int) -> None:
     pixels = (images / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     with torch.no_grad():
         expected = reference(torch.tensor(pixels).float().permute(0, 3, 1, 2)).pooler_output.numpy()
-    weights = load_dinov2()
-    ours = encode_images(frozen_model(weights.module, weights.params), images).inputs
+    ours = Backbone(load_dinov2()).encode(images).inputs
     row = {
         "version": transformers.__version__,
         "difference": float(np.abs(ours - expected).max()),

@@ -11,7 +11,8 @@ import bnnood
 from bnnood.data.image_files import find_images
 from bnnood.data.inputs import Inputs
 from bnnood.features.dinov2_weights import load_dinov2
-from bnnood.features.pretrained import encode_images, frozen_model
+from bnnood.features.pretrained import Backbone
+from bnnood.nn.products import precision_to_fit_in
 from experiments.lib import common
 from experiments.lib.found_data import find_photographs
 from experiments.lib.tables import Row
@@ -35,10 +36,9 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
     fit_seconds = _seconds(lambda: bnnood.fit(fitted, encoder="dinov2", seed=seed).save(path))
 
     detector = bnnood.load(path)
-    weights = load_dinov2()
-    encoder = frozen_model(weights.module, weights.params)
+    encoder = Backbone(load_dinov2(), precision=precision_to_fit_in())
     pixels = np.concatenate(list(detector.source.conversion.chunks(scored)))
-    works = (lambda: detector.score(scored), lambda: encode_images(encoder, pixels))
+    works = (lambda: detector.score(scored), lambda: encoder.encode(pixels))
     # The two take turns, since a machine's speed drifts. The first round compiles.
     seconds = [[_seconds(work) for work in works] for _ in range(preset.rounds + 1)]
     score_rate, encoder_rate = preset.scored / np.median(seconds[1:], axis=0)

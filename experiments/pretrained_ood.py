@@ -11,7 +11,7 @@ import bnnood
 from bnnood.features.dinov2_weights import HUB_NAME
 from bnnood.report.figures import save_figure
 from experiments.lib import common
-from experiments.lib.detection_figures import score_figure
+from experiments.lib.detection_figures import score_figure, scores_of
 from experiments.lib.detection_measures import detection_rows
 from experiments.lib.detection_tables import all_tables
 from experiments.lib.feature_cache import cached_features, features_of
@@ -48,7 +48,8 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
         for method, scored in results.items()
         for row in detection_rows(scored, tests["cifar10"].labels)
     ]
-    save_figure(score_figure(results), out / "scores.png")
+    scores = {method: scores_of(sets) for method, sets in results.items()}
+    save_figure(score_figure(scores), out / "scores.png")
     text = all_tables(rows) + f"The encoder, {HUB_NAME}, is pretrained.\n"
     sources = {"train": train.source} | {name: test.source for name, test in tests.items()}
     common.write_results(out, text, rows, preset, seed, sources)

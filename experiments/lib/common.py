@@ -2,8 +2,8 @@
 
 import argparse
 import json
-import os
 import platform
+import re
 import time
 from collections.abc import Callable
 from importlib.metadata import version
@@ -15,6 +15,7 @@ import numpy as np
 
 from bnnood.cli.messages import plain_errors
 from bnnood.ood.methods import METHODS
+from bnnood.runtime.cores import usable_cores
 from bnnood.runtime.program import configure_program
 from bnnood.runtime.storage import write_text
 from experiments.lib.named_data import Dataset, load_named
@@ -96,7 +97,7 @@ def write_results(
     cost = {
         "seconds": round(time.monotonic() - _STARTED),
         "peak_memory_gb": round(peak_bytes() / 1e9, 2),
-        "hardware": f"{jax.devices()[0].device_kind}, {os.cpu_count()} {platform.machine()} cores",
+        "hardware": _hardware(),
     }
     versions = {name: version(name) for name in ("jax", "flax", "optax", "numpy")}
     results = {
@@ -113,6 +114,14 @@ def write_results(
     write_text(out / "table.md", text)
     print(text)
     print("{seconds} s and {peak_memory_gb} GB on {hardware}.".format(**cost), f"Saved in {out}.")
+
+
+def _hardware() -> str:
+    listing = Path("/proc/cpuinfo")
+    text = listing.read_text(encoding="utf-8") if listing.exists() else ""
+    (name,) = re.findall(r"model name\s*: (.+)", text)[:1] or [platform.machine()]
+    vectors = "AVX-512" if "avx512f" in text else "no AVX-512"
+    return f"{jax.devices()[0].device_kind}, {name}, {vectors}, cores: {usable_cores()}"
 
 
 def _as_json(value: Any) -> Any:

@@ -1,12 +1,13 @@
 """The shape of the image experiments: fit each method on each task, and score the test sets."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 from bnnood.report.figures import save_figure
 from experiments.lib import common
 from experiments.lib.bench import Bench, classifier_of
-from experiments.lib.detection_figures import auroc_figure, score_figure
+from experiments.lib.detection_figures import auroc_figure, score_figure, scores_of
 from experiments.lib.detection_measures import classifier_row, detection_rows
 from experiments.lib.detection_tables import all_tables
 from experiments.lib.image_presets import Preset
@@ -33,19 +34,29 @@ def run(presets: tuple[Preset, ...], data_dir: Path | None, out: Path, seed: int
 
 def _compare(bench: Bench, out: Path) -> list[Row]:
     task = bench.preset.task
-    rows = []
-    results = {}
+    rows: list[Row] = []
+    scores = {}
     measured = set()
     for method in bench.preset.methods:
         print(f"{task.name}: {method}", file=sys.stderr)
-        detector = bench.fit(method)
-        results[method] = {name: detector.score(x) for name, x in bench.data.tests.items()}
-        rows += detection_rows(results[method], bench.data.labels)
-        if classifier_of(method) not in measured:
-            measured.add(classifier_of(method))
-            rows.append(classifier_row(detector, bench.data))
-        if method == "default":
-            detector.save(out / f"{task.ordinary}.safetensors")
-    shown = dict(list(results.items())[:_MOST_HISTOGRAMS])
+        compute = partial(_measure, bench, method, classifier_of(method) not in measured, out)
+        settings = (bench.preset, bench.seed, bench.data.sources)
+        path = out / "methods" / f"{task.name} {method}.json"
+        scores[method], *own_rows = common.resumable(path, settings, compute)
+        rows += own_rows
+        measured.add(classifier_of(method))
+    shown = dict(list(scores.items())[:_MOST_HISTOGRAMS])
     save_figure(score_figure(shown), out / f"{task.ordinary}_scores.png")
     return rows
+
+
+def _measure(bench: Bench, method: str, with_classifier: bool, out: Path) -> list[Row]:
+    """The scores of each test set, and then the rows."""
+    detector = bench.fit(method)
+    results = {name: detector.score(images) for name, images in bench.data.tests.items()}
+    rows = detection_rows(results, bench.data.labels)
+    if with_classifier:
+        rows.append(classifier_row(detector, bench.data))
+    if method == "default":
+        detector.save(out / f"{bench.preset.task.ordinary}.safetensors")
+    return [scores_of(results), *rows]

@@ -1,5 +1,6 @@
 """Pictures of a comparison between detection methods."""
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from bnnood import Result
@@ -8,12 +9,16 @@ from bnnood.stats.metrics import roc
 from experiments.lib.tables import Row, grouped, over_seeds
 
 
-def score_figure(results: dict[str, dict[str, Result]]) -> Figure:
+def scores_of(sets: dict[str, Result]) -> dict[str, list[float]]:
+    return {name: result.score.tolist() for name, result in sets.items()}
+
+
+def score_figure(results: dict[str, dict[str, list[float]]]) -> Figure:
     """For each method, histograms and ROC curves. Each method's first set is the ordinary one."""
     figure = Figure(figsize=(3.4 * len(results), 6), layout="constrained")
     grid = figure.subplots(2, len(results), squeeze=False)
     for (top, bottom), (method, sets) in zip(grid.T, results.items(), strict=True):
-        scores = {name: result.score for name, result in sets.items()}
+        scores = {name: np.array(values) for name, values in sets.items()}
         plot_scores(top, scores)
         top.set_title(method)
         ordinary, *others = scores.values()

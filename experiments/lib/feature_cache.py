@@ -32,7 +32,7 @@ def cached_features(out: Path) -> Iterator[None]:
     @dataclass(frozen=True, eq=False, kw_only=True)
     class CachedSource(PretrainedSource):
         def encode(self, converted: np.ndarray) -> Encoded:
-            names = (checksum(self.origin.sha256, {"image": image}) for image in converted)
+            names = (checksum(_encoder_of(self), {"image": image}) for image in converted)
             paths = [folder / f"{name[:32]}.npz" for name in names]
             parts = ("inputs", "patches") if self.patch_blocks else ("inputs",)
             # Equal images have one path, and are encoded once.
@@ -53,15 +53,15 @@ def features_of(detector: Detector, images: Any) -> Encoded:
     return join_rows(detector.source.chunks(open_inputs(images)))
 
 
-def embeddings_of(images: np.ndarray, out: Path, encoder: str = "dinov2") -> np.ndarray:
+def embeddings_of(images: np.ndarray, out: Path) -> np.ndarray:
     """The class tokens of many small images, kept in the same folder a few hundred to a file."""
-    source = PretrainedSource.choose(open_inputs(images), Request(encoder, as_given=True))
+    source = PretrainedSource.choose(open_inputs(images), Request("dinov2", as_given=True))
     assert source is not None
     parts = []
     with progress_bar("Encoding", len(images), "image") as bar:
         for start in range(0, len(images), _IMAGES_IN_A_FILE):
             piece = images[start : start + _IMAGES_IN_A_FILE]
-            name = checksum(source.origin.sha256, {"images": piece})
+            name = checksum(_encoder_of(source), {"images": piece})
             path = out.parent / "features" / f"{name[:32]}.npy"
             if not path.exists():
                 with atomic_path(path) as partial:
@@ -69,6 +69,10 @@ def embeddings_of(images: np.ndarray, out: Path, encoder: str = "dinov2") -> np.
             parts.append(np.load(path))
             bar.update(len(piece))
     return np.concatenate(parts)
+
+
+def _encoder_of(source: PretrainedSource) -> str:
+    return f"{source.origin.sha256} {source.backbone.precision}"
 
 
 def _holds(path: Path, parts: tuple[str, ...]) -> bool:

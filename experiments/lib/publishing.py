@@ -2,6 +2,7 @@
 
 A page asks for a table with `<!-- MODULE.FUNCTION of RUN ... -->`, closed by `<!-- end -->`. The
 function gets the rows of those runs, for every seed. A run is a folder's name, less its seed.
+`<!-- runs -->` asks for the command, the hardware and the data of every run on its page.
 """
 
 import argparse
@@ -14,10 +15,15 @@ from typing import Any
 from bnnood import BnnoodError
 from bnnood.cli.messages import plain_errors
 from bnnood.runtime.storage import write_text
+from experiments.lib.tables import Row, markdown_table
 
 ROOT = Path(__file__).parents[2]
 PAGES = ("README.md", "docs/results.md")
+_ORIGIN_COLUMNS = {name: name for name in ("command", "seeds", "cost", "hardware", "data")}
 _BLOCK = re.compile(r"(<!-- ([\w.]+)\.(\w+) of ([^>]+?) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+_RUNS = re.compile(r"(<!-- runs -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def publish(folders: list[Path], root: Path = ROOT) -> None:
@@ -40,14 +46,13 @@ def refreshed(root: Path, page: str) -> str:
             for row in run["rows"]
         ]
         text = getattr(import_module(f"experiments.{match[2]}"), match[3])(rows)
-        # A run's first table on the results page says where it came from.
-        if page != "README.md":
-            text += "".join(_origin(name, runs[name]) for name in runs if name not in described)
-            described.update(runs)
+        shown.update(runs)
         return f"{match[1]}{text}{match[5]}"
 
-    described: set[str] = set()
-    return _BLOCK.sub(block, (root / page).read_text(encoding="utf-8"))
+    shown: dict[str, list[dict[str, Any]]] = {}
+    with_tables = _BLOCK.sub(block, (root / page).read_text(encoding="utf-8"))
+    origins = markdown_table([_origin(*run) for run in shown.items()], _ORIGIN_COLUMNS)
+    return _RUNS.sub(lambda match: f"{match[1]}{origins}{match[2]}", with_tables)
 
 
 def _seeds_of(root: Path, name: str) -> list[dict[str, Any]]:
@@ -58,19 +63,18 @@ def _seeds_of(root: Path, name: str) -> list[dict[str, Any]]:
     return sorted(runs, key=lambda run: run["seed"])
 
 
-def _origin(name: str, runs: list[dict[str, Any]]) -> str:
-    experiment, preset, *methods = name.split("-", 2)
-    command = f"python -m experiments.{experiment}"
+def _origin(name: str, runs: list[dict[str, Any]]) -> Row:
+    command, preset, *methods = name.split("-", 2)
     command += "" if preset == "laptop" else f" --preset {preset}"
     command += "".join(f" --methods {names.replace('+', ' ')}" for names in methods)
     first = runs[0]
-    seeds = ", ".join(str(run["seed"]) for run in runs)
-    return (
-        f"\n`{command}`, with `--seed` {seeds}: {first['seconds'] / 60:.1f} minutes and "
-        f"{first['peak_memory_gb']} GB{' for the first' if runs[1:] else ''} "
-        f"({first['hardware']}; JAX {first['versions']['jax']}). "
-        f"Data: {'. '.join(dict.fromkeys(first['data'].values()))}.\n"
-    )
+    return {
+        "command": f"`{command}`",
+        "seeds": ", ".join(str(run["seed"]) for run in runs),
+        "cost": f"{first['seconds'] / 60:.0f} min, {first['peak_memory_gb']:.1f} GB",
+        "hardware": f"{first['hardware']}; JAX {first['versions']['jax']}",
+        "data": ". ".join(dict.fromkeys(first["data"].values())),
+    }
 
 
 def _five_digits(number: str) -> float:

@@ -1,4 +1,4 @@
-"""Time bnnood and PyTorch in alternating runs. Use an idle Linux machine, and the `bench` extra."""
+"""Time bnnood and its peers in alternating runs. Use an idle Linux machine and the bench extra."""
 
 import contextlib
 import json
@@ -13,55 +13,82 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from bnnood import BnnoodError
+from bnnood.runtime.backend import multiplies_bfloat16
 from experiments.lib import common
 from experiments.lib.tables import Row
-from experiments.speed.tables import ratios, table
-from experiments.speed.work import WORK, Preset
+from experiments.speed import photographs
+from experiments.speed.tables import every_row, ratios, table
+from experiments.speed.work import OURS, WORK, Preset, Task
 
 PRESETS = {"laptop": Preset(rounds=7, scale=1), "accelerator": Preset(rounds=7, scale=16)}
+_PEERS = ("torch", "onnxruntime", "scikit-learn")
 
 
 def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
-    if find_spec("torch") is None:
+    if not all(map(find_spec, ("torch", "onnxruntime"))):
         raise BnnoodError('This benchmark needs the bench extra: pip install ".[bench]".')
-    rows = []
-    for name in WORK:
-        print(WORK[name], file=sys.stderr)
-        compute = partial(_alternate, name, preset, seed)
-        rows += common.resumable(out / f"{name}.json", (preset, seed), compute)
-    sources = {"inputs": f"simulated, with untrained networks; PyTorch {version('torch')}"}
-    common.write_results(out, table(rows), rows, preset, seed, sources, ratios=ratios(rows))
+    # Room on a GPU for every side.
+    os.environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TQDM_DISABLE": "1"}
+    rows: list[Row] = []
+    for name in (name for name, work in WORK.items() if not work.beside):
+        print(WORK[name].unit, file=sys.stderr)
+        tuned = {row["side"]: row for row in rows if row["work"] == WORK[name].tuned_as}
+        with tempfile.TemporaryDirectory() as folder:
+            task = Task(name, preset.scale, seed, Path(folder), data_dir)
+            compute = partial(_alternate, task, preset.rounds, tuned)
+            rows += common.resumable(out / f"{name}.json", (preset, seed, WORK[name]), compute)
+    sources = {
+        "photographs": photographs.find(data_dir).source,
+        "inputs": "the other inputs are simulated, and only DINOv2 is trained",
+        "peers": ", ".join(f"{name} {version(name)}" for name in _PEERS),
+    }
+    text = f"{table(rows)}\n{every_row(rows)}"
+    common.write_results(out, text, rows, preset, seed, sources, ratios=ratios(rows))
 
 
-def _alternate(name: str, preset: Preset, seed: int) -> list[Row]:
-    """Each side has its own process, so that neither pays for the other's threads or memory."""
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-        start = partial(_worker, folder, name, preset.scale, seed)
-        workers = {"bnnood": stack.enter_context(start("bnnood"))}
-        rows = {"bnnood": _ask(workers["bnnood"], "start")}
-        if name != "score_default":
-            with start("pytorch") as tuner:  # Its losing settings would inflate the peak memory.
-                tuned = _ask(tuner, "tune")
-            workers["pytorch"] = stack.enter_context(start("pytorch"))
-            rows["pytorch"] = tuned | _ask(workers["pytorch"], "start", tuned["setting"])
-        rounds = [
-            {side: _ask(workers[side], "time") for side in rows} for _ in range(preset.rounds)
-        ]
+def _alternate(task: Task, rounds: int, tuned: dict[str, Row]) -> list[Row]:
+    """Each side has its own process, so that none pays for another's threads or memory."""
+    own_works = [name for name, work in WORK.items() if task.work in (name, work.beside)]
+    with contextlib.ExitStack() as stack:
+        workers = []
+        rows = []
+        for name in own_works:
+            workers.append(stack.enter_context(_worker(task._replace(work=name), OURS)))
+            rows.append({"work": name, "side": OURS} | _ask(workers[-1], "start"))
+        for form, chosen in _tune(task, tuned).items():
+            workers.append(stack.enter_context(_worker(task, form)))
+            started = _ask(workers[-1], "start", chosen["setting"])
+            rows.append({"work": task.work, "side": form} | chosen | started)
+        timed = [[_ask(worker, "time") for worker in workers] for _ in range(rounds)]
     return [
-        {"work": name, "side": side, "seconds": [timed[side]["seconds"] for timed in rounds]}
-        | {"memory_mb": rounds[-1][side]["memory_mb"]}
-        | row
-        for side, row in rows.items()
+        row | {"seconds": [one["seconds"] for one in runs], "memory_mb": runs[-1]["memory_mb"]}
+        for row, runs in zip(rows, zip(*timed, strict=True), strict=True)
     ]
 
 
+def _tune(task: Task, tuned: dict[str, Row]) -> dict[str, Row]:
+    """The best setting of each form that runs here. A compiled form takes its plain twin's."""
+    chosen: dict[str, Row] = {}
+    for form in WORK[task.work].peers:
+        if "bfloat16" in form and not multiplies_bfloat16():
+            continue
+        if tuned:
+            chosen[form] = {key: tuned[form][key] for key in ("setting", "flops")}
+        elif form.startswith("compiled"):
+            twin = chosen["bfloat16" if "bfloat16" in form else "eager"]
+            chosen[form] = {key: twin[key] for key in ("setting", "flops")}
+        else:
+            with _worker(task, form) as tuner:  # Its losing settings would inflate the peak memory.
+                chosen[form] = _ask(tuner, "tune")
+    return chosen
+
+
 @contextlib.contextmanager
-def _worker(folder: str, *arguments: object) -> Iterator[subprocess.Popen]:
-    command = [sys.executable, "-m", "experiments.speed.worker", folder, *map(str, arguments)]
-    # No compiled code from an earlier run, and room on a GPU for both sides.
-    fresh = {"XDG_CACHE_HOME": folder, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    environment, pipe = os.environ | fresh | {"TQDM_DISABLE": "1"}, subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment) as process:
+def _worker(task: Task, side: str) -> Iterator[subprocess.Popen]:
+    arguments = json.dumps([*task, side], default=str)
+    command = [sys.executable, "-m", "experiments.speed.worker", arguments]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
         yield process
 
 

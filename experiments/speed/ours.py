@@ -1,5 +1,6 @@
 """bnnood's side: the code that its commands run, on simulated inputs and untrained weights."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -7,14 +8,13 @@ import flax.linen as nn
 import jax
 import numpy as np
 
+import bnnood
 from bnnood.eeg.clips import CLIP_SECONDS
 from bnnood.eeg.electrodes import ELECTRODES
 from bnnood.eeg.networks import classifier_for, initial_params
 from bnnood.eeg.published_training import default_schedule
 from bnnood.features.network import NetworkSource
-from bnnood.features.pretrained import encode_images, frozen_model
-from bnnood.nn.dinov2 import SIDE, Dinov2
-from bnnood.nn.layers import Params, initialise
+from bnnood.nn.layers import Params
 from bnnood.nn.networks import NETWORKS
 from bnnood.nn.sampler import Output
 from bnnood.nn.trained import TrainedNetwork
@@ -36,15 +36,20 @@ from experiments.lib.untrained import (
     untrained_lenet,
     untrained_network,
 )
-from experiments.speed.work import Case, Timed
+from experiments.speed import our_encoder
+from experiments.speed.work import Case, Task, Timed
 
 Random = np.random.Generator
 _TRAINING_SIZE = 50_000
 
 
-def prepare(name: str, scale: int, seed: int) -> Timed:
-    kind, _, variant = name.partition("_")
-    return _KINDS[kind](variant, scale, np.random.default_rng(seed))
+def prepare(task: Task) -> Timed:
+    kind, _, variant = task.work.partition("_")
+    if kind == "dinov2":
+        return our_encoder.decoded(task)
+    if kind == "jpeg":
+        return our_encoder.from_files(task)
+    return _KINDS[kind](variant, task.scale, np.random.default_rng(task.seed))
 
 
 def _matmul(_: str, scale: int, rng: Random) -> Timed:
@@ -59,7 +64,7 @@ def _matmul(_: str, scale: int, rng: Random) -> Timed:
 
 
 def _score(method: str, scale: int, rng: Random) -> Timed:
-    name, count = ("arht-paper", 512) if method == "paper" else (method, 8192)
+    name, count = ("arht-paper", 256) if method == "paper" else (method, 8192)
     detector = untrained_lenet(name, rng)
     images = random_images(rng, scale * count)
     assert isinstance(detector.source, NetworkSource)
@@ -114,17 +119,15 @@ def _bundl(name: str, scale: int, rng: Random) -> Timed:
     return Timed(_steps(objective, params, batch, schedule, count), case, count)
 
 
-def _dinov2(_: str, scale: int, rng: Random) -> Timed:
-    module = Dinov2(width=384, depth=12, heads=6, hidden=1536, patch=14, epsilon=1e-6)
-    images = random_images(rng, 16 * scale, SIDE)
-    params = initialise(random_key(rng), module, np.float32(images[0]))
-    backbone = frozen_model(module, params)
-    case = {
-        "params": params,
-        "input": images,
-        "expected": encode_images(backbone, images[:4]).inputs,
-    }
-    return Timed(lambda: encode_images(backbone, images), case, len(images))
+def _row(_: str, scale: int, rng: Random) -> Timed:
+    labels = rng.integers(0, CLASSES, 5500)
+    centres = 0.3 * rng.standard_normal((CLASSES, 384), np.float32)
+    bank, new = np.split(centres[labels] + rng.standard_normal((5500, 384), np.float32), [5000])
+    with warnings.catch_warnings(action="ignore", category=bnnood.BnnoodWarning):
+        detector = bnnood.fit(bank, labels[:5000], epochs=2)
+    return Timed(
+        lambda: [detector.score(row[None]) for row in new], {"bank": bank, "input": new}, len(new)
+    )
 
 
 def _steps(
@@ -168,5 +171,5 @@ _KINDS = {
     "statistic": _statistic,
     "train": _train,
     "bundl": _bundl,
-    "dinov2": _dinov2,
+    "row": _row,
 }

@@ -1,60 +1,48 @@
-"""PyTorch's side, in eager mode, with the settings among which it may choose its fastest."""
+"""Scoring and training in PyTorch: eager or compiled, and in float32 or bfloat16."""
 
-import itertools
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.flop_counter import FlopCounterMode
 
-from experiments.lib.tables import Row
 from experiments.speed import pytorch_networks as networks
 from experiments.speed.pytorch_networks import Weights
-from experiments.speed.work import Case
+from experiments.speed.work import Case, Peer
 
 Prepared = tuple[Callable[[], Any], Callable[[], Tensor]]
 """A timed run, and the output without noise that should equal bnnood's."""
+Form = Callable[[Callable[..., Any]], Callable[..., Any]]
+"""Gives a function its precision, and compiles it or not."""
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-_LAYOUTS = {"NCHW": torch.contiguous_format, "NHWC": torch.channels_last}
-_CHOICES: dict[str, dict[str, Any]] = {
-    "matmul": {},
-    "score_paper": {"layout": _LAYOUTS, "batch": (32, 256), "draws": (1, 4, 10)},
-    "statistic": {"solver": ("eigh", "eigvalsh"), "batch": (16, 128, 1024)},
-    "train": {"layout": _LAYOUTS, "batch": (32, 64, 128)},
-    "bundl": {"layout": _LAYOUTS, "batch": (2, 8)},
-    "dinov2": {"batch": (1, 4, 16, 256)},
-}
-_N2, _BUNDL_DRAWS, _FLOOR = 300, 20, 0.001
+LAYOUTS = {"NCHW": torch.contiguous_format, "NHWC": torch.channels_last}
+_N2 = 300
+_BUNDL_DRAWS = 20
+_FLOOR = 0.001
 
 
-def settings(name: str) -> list[Row]:
-    choices = _CHOICES.get(name, _CHOICES.get(name.partition("_")[0], {}))
-    return [dict(zip(choices, x, strict=True)) for x in itertools.product(*choices.values())]
+def prepare(work: str, case: Case, form: str, **setting: Any) -> Peer:
+    def in_form(function: Callable[..., Any]) -> Callable[..., Any]:
+        if "compiled" in form:
+            function = torch.compile(function, dynamic=False)
+        if "bfloat16" in form:
+            function = torch.autocast(DEVICE.type, torch.bfloat16)(function)
+        return function
 
+    kind, _, variant = work.partition("_")
+    tensors = _map(lambda x: torch.tensor(x, device=DEVICE), case)
+    run, check = _KINDS[kind](variant, tensors, in_form, **setting)
 
-def prepare(name: str, case: Case, **setting: Any) -> Prepared:
-    torch.set_float32_matmul_precision("high" if DEVICE.type == "cuda" else "highest")  # As JAX.
-    kind, _, variant = name.partition("_")
-    return _KINDS[kind](variant, _map(lambda x: torch.tensor(x, device=DEVICE), case), **setting)
+    @torch.no_grad()
+    def checked() -> np.ndarray:
+        with torch.compiler.set_stance("force_eager"):  # Its shapes would be compiled anew.
+            return check().double().cpu().numpy()
 
-
-def examine(name: str, case: Case, setting: Row) -> Row:
-    """How far the output is from bnnood's, and the matrix arithmetic in one unit of the work."""
-    run, check = prepare(name, case, **setting)
-    with torch.no_grad():
-        gap = np.abs(check().cpu().numpy() - case["expected"]).max()
-    # The counter cannot see into the fused LSTM and attention.
-    unfused = torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)
-    with unfused, sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-        run()
-    flops = counter.get_total_flops() / int(case["count"])
-    return {"difference": float(gap / np.abs(case["expected"]).max()), "flops": flops}
+    before_training = checked()
+    return Peer(run, lambda: before_training)
 
 
 class Posterior:
@@ -78,7 +66,7 @@ class Posterior:
         return weights | self.plain
 
 
-def _matmul(_: str, case: Case) -> Prepared:
+def _matmul(_: str, case: Case, in_form: Form) -> Prepared:
     matrix = case["matrix"]
 
     def run() -> None:
@@ -88,8 +76,9 @@ def _matmul(_: str, case: Case) -> Prepared:
     return run, lambda: matrix[:4] @ matrix
 
 
-def _score(_: str, case: Case, layout: str, batch: int, draws: int) -> Prepared:
+def _score(_: str, case: Case, in_form: Form, layout: str, batch: int, draws: int) -> Prepared:
     posterior = Posterior(case["params"])
+    network = in_form(networks.lenet_draws)
 
     @torch.inference_mode()
     def run() -> None:
@@ -98,20 +87,22 @@ def _score(_: str, case: Case, layout: str, batch: int, draws: int) -> Prepared:
         groups = [_map(Tensor.contiguous, posterior.unpack(vectors)) for vectors in drawn]
         for images in case["input"].split(batch):
             x = _scaled(case, images, layout)
-            outputs = [networks.lenet_draws(weights, x) for weights in groups]
+            outputs = [network(weights, x) for weights in groups]
             embeddings, logits = (torch.cat(parts) for parts in zip(*outputs, strict=True))
             logits.softmax(-1).mean(0).argmax(-1).cpu()
             for part in embeddings.transpose(0, 1).split(128 if DEVICE.type == "cuda" else 16):
                 _arht(case, part, "eigvalsh").cpu()
 
     means = posterior.unpack(posterior.mu.expand(draws, -1))
-    return run, lambda: networks.lenet_draws(means, _scaled(case, case["input"][:4], layout))[1][-1]
+    return run, lambda: network(means, _scaled(case, case["input"][:4], layout))[1][-1]
 
 
-def _statistic(_: str, case: Case, solver: str, batch: int) -> Prepared:
+def _statistic(_: str, case: Case, in_form: Form, solver: str, batch: int) -> Prepared:
+    statistic = in_form(_arht)
+
     def run() -> None:
         for draws in case["draws"].split(batch):
-            _arht(case, draws, solver).cpu()
+            statistic(case, draws, solver).cpu()
 
     return run, lambda: _arht(case, case["draws"][:4], solver)
 
@@ -141,61 +132,63 @@ def _arht(case: Case, draws: Tensor, solver: str) -> Tensor:
     return (width**0.5 * excess / (2 * theta2.gather(1, best)).sqrt())[:, 0]
 
 
-def _train(name: str, case: Case, layout: str, batch: int) -> Prepared:
-    posterior, network = Posterior(case["params"]), getattr(networks, name)
+def _train(name: str, case: Case, in_form: Form, layout: str, batch: int) -> Prepared:
+    posterior = Posterior(case["params"])
+
+    @in_form
+    def draw(noise: Tensor) -> tuple[Tensor, Tensor]:
+        scale = functional.softplus(posterior.rho)
+        kl = ((scale.square() + posterior.mu.square() - 1) / 2 - scale.log()).sum()
+        return torch.addcmul(posterior.mu, scale, noise), kl
+
+    @in_form
+    def network(vector: Tensor, images: Tensor) -> Tensor:
+        return getattr(networks, name)(posterior.unpack(vector), images).float()
 
     def gradient() -> None:
-        scale = functional.softplus(posterior.rho)
-        vector = torch.addcmul(posterior.mu, scale, torch.randn_like(scale))
+        vector, kl = draw(torch.randn_like(posterior.mu))
         drawn = vector.detach().requires_grad_()
         for images, targets in zip(
             *(case[x].split(batch) for x in ("input", "target")), strict=True
         ):
-            logits = network(posterior.unpack(drawn), _scaled(case, images, layout))
+            logits = network(drawn, _scaled(case, images, layout))
             loss = functional.cross_entropy(logits, targets, reduction="sum")
             (loss / len(case["input"])).backward()
-        kl = ((scale.square() + posterior.mu.square() - 1) / 2 - scale.log()).sum()
         torch.autograd.backward([vector, case["kl_weight"] * kl], [drawn.grad, None])
 
     def check() -> Tensor:
-        return network(posterior.unpack(posterior.mu), _scaled(case, case["input"][:4], layout))
+        return network(posterior.mu, _scaled(case, case["input"][:4], layout))
 
     trained = [posterior.mu, posterior.rho, *_leaves(posterior.plain)]
     return _steps(gradient, trained, case["count"]), check
 
 
-def _bundl(name: str, case: Case, layout: str, batch: int) -> Prepared:
+def _bundl(name: str, case: Case, in_form: Form, layout: str, batch: int) -> Prepared:
     kind = {"cnn-blstm": networks.CnnBlstm, "deepsoz": networks.DeepSoz}[name]
-    network = kind(case["params"], _LAYOUTS[layout])
+    network = kind(case["params"], LAYOUTS[layout])
+    trunk = in_form(network.shared)
+    head = in_form(lambda shared, draws: network.logits(shared, draws).float())
 
     def gradient() -> None:
         network.train()
         for clips, labels in zip(*(case[x].split(batch) for x in ("input", "label")), strict=True):
-            shared = network.shared(clips)
+            shared = trunk(clips)
             with torch.no_grad():
-                samples = network.logits(shared, _BUNDL_DRAWS).sigmoid().clamp(_FLOOR, 1 - _FLOOR)
+                samples = head(shared, _BUNDL_DRAWS).sigmoid().clamp(_FLOOR, 1 - _FLOOR)
                 entropy = torch.special.entr(samples) + torch.special.entr(1 - samples)
                 given = labels.clamp(_FLOOR, 1 - _FLOOR)
                 doubt = given * entropy.mean(0) / 0.6932 + (1 - given) * _FLOOR
                 target = torch.lerp(given, samples.mean(0), doubt)
-            loss = functional.binary_cross_entropy_with_logits(network.logits(shared, 1)[0], target)
+            loss = functional.binary_cross_entropy_with_logits(head(shared, 1)[0], target)
             (loss * len(clips) / len(case["input"])).backward()
 
     def check() -> Tensor:
-        return network.eval().logits(network.shared(case["input"][:1]), 1)[0]
+        network.eval()
+        return head(trunk(case["input"][:1]), 1)[0]
 
     return _steps(
         gradient, [*network.parameters(), *_leaves(network.weights)], case["count"]
     ), check
-
-
-def _dinov2(_: str, case: Case, batch: int) -> Prepared:
-    @torch.inference_mode()
-    def encode(images: Tensor) -> Tensor:
-        parts = [networks.dinov2(case["params"], x.float()) for x in images.split(batch)]
-        return torch.cat(parts).cpu()
-
-    return partial(encode, case["input"]), partial(encode, case["input"][:4])
 
 
 def _steps(gradient: Callable[[], None], trained: list[Tensor], count: int) -> Callable[[], None]:
@@ -214,7 +207,7 @@ def _steps(gradient: Callable[[], None], trained: list[Tensor], count: int) -> C
 
 def _scaled(case: Case, images: Tensor, layout: str) -> Tensor:
     scaled = ((images - case["centre"]) / case["scale"]).permute(0, 3, 1, 2)
-    return scaled.contiguous(memory_format=_LAYOUTS[layout])
+    return scaled.contiguous(memory_format=LAYOUTS[layout])
 
 
 def _map(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -237,5 +230,4 @@ _KINDS: dict[str, Callable[..., Prepared]] = {
     "statistic": _statistic,
     "train": _train,
     "bundl": _bundl,
-    "dinov2": _dinov2,
 }

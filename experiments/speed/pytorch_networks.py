@@ -54,22 +54,6 @@ def cnn(weights: Weights, x: Tensor) -> Tensor:
     return dense(weights["head"], dense(weights["dense0"], x.mean((2, 3))).relu_())
 
 
-def dinov2(weights: Weights, images: Tensor) -> Tensor:
-    mean, scale = (images.new_tensor(x) for x in ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
-    pixels = ((images / 255 - mean) / scale).reshape(len(images), 16, 14, 16, -1)
-    x = dense(weights["patches"], pixels.transpose(2, 3).reshape(len(images), 256, -1))
-    x = functional.pad(x, (0, 0, 1, 0)) + weights["positions"]
-    for depth in range(12):
-        block = {n: {k: v[depth] for k, v in part.items()} for n, part in weights["blocks"].items()}
-        y = layer_norm(block["norm1"], x, 1e-6)
-        heads = [_heads(dense(block[name], y), 6) for name in ("query", "key", "value")]
-        attended = functional.scaled_dot_product_attention(*heads)
-        x += dense(block["out"], attended.transpose(1, 2).flatten(2))
-        y = dense(block["fc1"], layer_norm(block["norm2"], x, 1e-6))
-        x += dense(block["fc2"], functional.gelu(y))
-    return layer_norm(weights["norm"], x[:, 0], 1e-6)
-
-
 class SeizureNetwork(nn.Module):
     """Like bnnood's, it shares between draws all that precedes the first dropout."""
 
@@ -114,7 +98,7 @@ class DeepSoz(SeizureNetwork):
         tokens = functional.pad(clips, (0, 0, 0, 1)) + self.weights["embedding"]
         asking = tokens[:, :, -1:]
         query, key, value = (
-            _heads(dense(self.weights[name], x), 8)
+            by_head(dense(self.weights[name], x), 8)
             for name, x in (("query", asking), ("key", tokens), ("value", tokens))
         )
         return asking[:, :, 0], (query @ key.mT / key.shape[-1] ** 0.5).softmax(-1), value
@@ -130,7 +114,7 @@ class DeepSoz(SeizureNetwork):
         return dense(weights["output"], hidden)[..., 0].unflatten(0, (draws, -1))
 
 
-def _heads(x: Tensor, count: int) -> Tensor:
+def by_head(x: Tensor, count: int) -> Tensor:
     return x.unflatten(-1, (count, -1)).transpose(-2, -3)
 
 

@@ -1,70 +1,115 @@
-"""The benchmark's rows as ratios and as a table."""
+"""The benchmark's rows as ratios and as tables."""
 
 import numpy as np
 
-from experiments.lib.tables import Row, grouped, markdown_table
-from experiments.speed.work import WORK
+from experiments.lib.tables import Row, markdown_table
+from experiments.speed.work import EAGER, INT8, OURS, WORK
 
-_COLUMNS = {
+_SUMMARY = {
     "work": "work, a second",
-    "bnnood": "bnnood",
-    "pytorch": "PyTorch",
+    "ours": "bnnood",
+    "peer": "fastest peer",
+    "form": "which is",
     "ratio": "ratio",
+    "share": "% of own matmul rate",
+}
+_DETAILS = {
+    "work": "work, a second",
+    "side": "by",
+    "rate": "median (range)",
+    "error": "error",
     "compile": "compile, s",
-    "memory": "peak MB",
-    "share": "% of matmul rate",
-    "setting": "PyTorch's best setting",
+    "memory_mb": "peak MB",
+    "setting": "best setting",
 }
 
 
 def ratios(rows: list[Row]) -> dict[str, float]:
-    """bnnood's median speed over PyTorch's."""
-    speed = {(row["work"], row["side"]): float(np.median(_rates(row))) for row in rows}
-    compared = [name for name, side in speed if side == "pytorch" and name != "matmul"]
-    found = {name: speed[name, "bnnood"] / speed[name, "pytorch"] for name in compared}
-    lower = min(found.pop(name) for name in compared if name.startswith("bundl_"))
-    return found | {"bundl_step": lower}
+    """bnnood's median speed over that of its fastest floating-point peer."""
+    found = {
+        row["work"]: _median(row) / _median(peer)
+        for row in rows
+        if row["side"] == OURS and (peer := _fastest_peer(rows, row["work"]))
+    }
+    seizure_networks = [found.pop(name) for name in list(found) if name.startswith("bundl_")]
+    return found | {"bundl_step": min(seizure_networks)}
 
 
 def table(rows: list[Row]) -> str:
-    works = {sides[0]["work"]: sides for sides in grouped(rows, ["work"])}
-    matmul = works.pop("matmul")
-    peak = max(np.median(_rates(side)) for side in matmul) * matmul[1]["flops"]
-    default, paper = works.pop("score_default")[0], works["score_paper"][0]
-    gain = np.median(_rates(default)) / np.median(_rates(paper))
-    plain = min(x["seconds"] for x in works["score_paper"][1]["tried"] if x["draws"] == 1)
-    difference = max(theirs["difference"] for _, theirs in works.values())
-    return markdown_table(
-        [_line(ours, theirs, peak) for ours, theirs in works.values()], _COLUMNS
-    ) + (
-        f"\nMedians of {len(paper['seconds'])} alternating runs, with their range. Pairs are "
-        f"bnnood / PyTorch, and memory is the host's. The matmul rate is {peak / 1e9:,.0f} GFLOP/s "
-        f"in float32. Without noise, the two sides' outputs differ by at most {difference:.0e} of "
-        f"their size. On the same LeNet, `default` scores {_spread(_rates(default))} images a "
-        f"second: {gain:.0f} times as many as `arht-paper`. Against PyTorch's fastest trial with "
-        f"one draw at a time, `arht-paper`'s ratio is {plain / np.median(paper['seconds']):.1f}.\n"
+    own = [row for row in rows if row["side"] == OURS]
+    ours, theirs = (_matmul_rate(rows, side) / 1e9 for side in (OURS, EAGER))
+    has_bfloat16 = any("bfloat16" in row["side"] for row in rows)
+    note = (
+        f"\nMedians of {len(own[0]['seconds'])} alternating runs. The float32 matmul rate is "
+        f"{ours:,.0f} GFLOP/s in JAX and {theirs:,.0f} in PyTorch. The shares are bnnood's / the "
+        "peer's, and both count the arithmetic that eager PyTorch does."
+    )
+    if not has_bfloat16:
+        note += " This hardware has no bfloat16 instructions, so those peers were left out."
+    return markdown_table([_summary_line(rows, row) for row in own], _SUMMARY) + f"{note}\n"
+
+
+def every_row(rows: list[Row]) -> str:
+    first_of_work = [row["side"] == OURS for row in rows]
+    lines = [_detail_line(*pair) for pair in zip(rows, first_of_work, strict=True)]
+    return markdown_table(lines, _DETAILS) + (
+        "\nFor embeddings, the error is the least cosine to float32 on a fully decoded file. "
+        "Otherwise it is the largest difference from bnnood without noise, relatively.\n"
     )
 
 
-def _line(ours: Row, theirs: Row, peak: float) -> Row:
-    shares = [100 * np.median(_rates(side)) * theirs["flops"] / peak for side in (ours, theirs)]
-    return {
-        "work": WORK[ours["work"]],
-        "bnnood": _spread(_rates(ours)),
-        "pytorch": _spread(_rates(theirs)),
-        "ratio": f"{np.median(_rates(ours)) / np.median(_rates(theirs)):.2f}",
-        "compile": f"{ours['compile_seconds']:.1f}",
-        "memory": f"{ours['memory_mb']} / {theirs['memory_mb']}",
-        "share": "{:.0f} / {:.0f}".format(*shares),
-        "setting": ", ".join(f"{name} {value}" for name, value in theirs["setting"].items()),
+def _summary_line(rows: list[Row], ours: Row) -> Row:
+    line = {"work": WORK[ours["work"]].unit, "ours": _shown(_median(ours))}
+    peer = _fastest_peer(rows, ours["work"])
+    if peer is None:
+        return line
+    line["peer"] = _shown(_median(peer))
+    line["form"] = peer["side"]
+    line["ratio"] = f"{_median(ours) / _median(peer):.2f}"
+    if flops := _flops(rows, peer["work"]):
+        our_share = _median(ours) * flops / _matmul_rate(rows, OURS)
+        their_share = _median(peer) * flops / _matmul_rate(rows, EAGER)
+        line["share"] = f"{100 * our_share:.0f} / {100 * their_share:.0f}"
+    return line
+
+
+def _detail_line(row: Row, names_work: bool) -> Row:
+    median, low, high = map(_shown, np.percentile(_rates(row), [50, 0, 100]))
+    line = row | {
+        "work": WORK[row["work"]].unit if names_work else "",
+        "rate": f"{median} ({low} to {high})",
+        "setting": ", ".join(f"{name} {value}" for name, value in row.get("setting", {}).items()),
     }
+    if "compile_seconds" in row:
+        line["compile"] = f"{row['compile_seconds']:.1f}"
+    if "cosine" in row:
+        are_embeddings = row["work"].startswith(("dinov2", "jpeg"))
+        line["error"] = f"{row['cosine']:.5f}" if are_embeddings else f"{row['difference']:.0e}"
+    return line
+
+
+def _fastest_peer(rows: list[Row], work: str) -> Row | None:
+    compared = WORK[work].beside or work
+    peers = [row for row in rows if row["work"] == compared and row["side"] not in (OURS, INT8)]
+    return max(peers, key=_median, default=None)
+
+
+def _flops(rows: list[Row], work: str) -> float | None:
+    return next((row["flops"] for row in rows if (row["work"], row["side"]) == (work, EAGER)), None)
+
+
+def _matmul_rate(rows: list[Row], side: str) -> float:
+    row = next(row for row in rows if (row["work"], row["side"]) == ("matmul", side))
+    return _median(row) * (_flops(rows, "matmul") or 0)
 
 
 def _rates(row: Row) -> np.ndarray:
     return row["count"] / np.array(row["seconds"])
 
 
-def _spread(rates: np.ndarray) -> str:
-    digits = 0 if np.median(rates) >= 100 else 1
-    median, low, high = (f"{x:,.{digits}f}" for x in np.percentile(rates, [50, 0, 100]))
-    return f"{median} ({low} to {high})"
+def _median(row: Row) -> float:
+    return float(np.median(_rates(row)))
+
+
+def _shown(rate: float) -> str:
+    return f"{rate:,.0f}" if rate >= 100 else f"{rate:.1f}"

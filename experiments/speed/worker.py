@@ -5,36 +5,38 @@ import re
 import sys
 import time
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bnnood.runtime import storage
 from experiments.lib.tables import Row
+from experiments.speed.work import OURS, Case, Task
 
 _KIND = "benchmark case"
-_LONG_SECONDS = 5
+_LONG_SECONDS = 2
 """A run this long needs no warming up."""
 _SETTLE_SECONDS = 0.3
 """The other side's threads spin for a moment after its run."""
 
 
-def serve(folder: Path, name: str, scale: int, seed: int, side: str) -> None:
-    path = folder / "case.safetensors"
+def serve(task: Task, side: str) -> None:
     for line in sys.stdin:
         request, *arguments = json.loads(line)
-        if request == "tune":
-            answer = _tune(name, storage.load(path, _KIND, 1).arrays)
-        elif request == "start" and side == "bnnood":
-            run, answer = _start_bnnood(name, scale, seed, path)
-        elif request == "start":
-            run, answer = _start_pytorch(name, storage.load(path, _KIND, 1).arrays, *arguments)
-        else:
-            time.sleep(_SETTLE_SECONDS)
-            answer = {"seconds": _seconds(run), "memory_mb": _peak_memory_mb()}
+        with redirect_stdout(sys.stderr):
+            if request == "tune":
+                answer = _tune(task, side)
+            elif request == "start":
+                run, answer = _start_ours(task) if side == OURS else _start(task, side, *arguments)
+            else:
+                time.sleep(_SETTLE_SECONDS)
+                answer = {"seconds": _seconds(run), "memory_mb": _peak_memory_mb()}
         print(json.dumps(answer), flush=True)
 
 
-def _start_bnnood(name: str, scale: int, seed: int, path: Path) -> tuple[Callable[[], Any], Row]:
+def _start_ours(task: Task) -> tuple[Callable[[], Any], Row]:
     import jax
 
     from bnnood.runtime.program import configure_program
@@ -45,34 +47,57 @@ def _start_bnnood(name: str, scale: int, seed: int, path: Path) -> tuple[Callabl
             compiling.append(duration_secs)
 
     compiling: list[float] = []
+    jax.config.update("jax_compilation_cache_dir", str(task.folder / f"compiled-{task.work}"))
     configure_program()
     jax.monitoring.register_event_duration_secs_listener(note)
-    run, case, count = prepare(name, scale, seed)
-    storage.save(path, _KIND, 1, {}, case | {"count": count})
+    run, case, count, check = prepare(task)
+    storage.save(_case_file(task), _KIND, 1, {}, case | {"count": count})
     run()
-    return run, {"count": count, "compile_seconds": sum(compiling)}
+    row = {"count": count, "compile_seconds": sum(compiling)}
+    return run, row | (_errors(check(), case["expected"]) if check else {})
 
 
-def _start_pytorch(name: str, case: Any, setting: Row) -> tuple[Callable[[], Any], Row]:
-    from experiments.speed import pytorch
+def _start(task: Task, form: str, setting: Row) -> tuple[Callable[[], Any], Row]:
+    from experiments.speed import peers
 
-    run = pytorch.prepare(name, case, **setting)[0]
+    case = _load_case(task)
+    run, check = peers.prepare(task, case, form, setting)
     run()
-    return run, {"count": int(case["count"])}
+    row = {"count": int(case["count"])}
+    return run, row | (_errors(check(), case["expected"]) if check else {})
 
 
-def _tune(name: str, case: Any) -> Row:
-    from experiments.speed import pytorch
+def _tune(task: Task, form: str) -> Row:
+    from experiments.speed import peers
 
     def seconds(setting: Row) -> float:
-        run = pytorch.prepare(name, case, **setting)[0]
+        run = peers.prepare(task, case, form, setting).run
         first = _seconds(run)
-        return first if first > _LONG_SECONDS else min(_seconds(run) for _ in range(3))
+        return first if first > _LONG_SECONDS else min(_seconds(run) for _ in range(2))
 
-    tried = [setting | {"seconds": seconds(setting)} for setting in pytorch.settings(name)]
+    case = _load_case(task)
+    tried = [setting | {"seconds": seconds(setting)} for setting in peers.settings(task.work)]
     best = dict(min(tried, key=lambda setting: setting["seconds"]))
     del best["seconds"]
-    return {"setting": best, "tried": tried} | pytorch.examine(name, case, best)
+    return {"setting": best, "tried": tried, "flops": peers.flops(task, case, form, best)}
+
+
+def _errors(found: Any, expected: np.ndarray) -> Row:
+    found = np.asarray(found, np.float64).reshape(len(expected), -1)
+    expected = expected.astype(np.float64).reshape(found.shape)
+    lengths = np.linalg.norm(found, axis=1) * np.linalg.norm(expected, axis=1)
+    return {
+        "difference": float(np.abs(found - expected).max() / np.abs(expected).max()),
+        "cosine": float(np.min(np.sum(found * expected, axis=1) / lengths)),
+    }
+
+
+def _case_file(task: Task) -> Path:
+    return task.folder / f"{task.work}.safetensors"
+
+
+def _load_case(task: Task) -> Case:
+    return storage.load(_case_file(task), _KIND, 1).arrays
 
 
 def _seconds(run: Callable[[], Any]) -> float:
@@ -88,4 +113,5 @@ def _peak_memory_mb() -> int:
 
 
 if __name__ == "__main__":
-    serve(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]), int(sys.argv[4]), sys.argv[5])
+    work, scale, seed, folder, data_dir, side = json.loads(sys.argv[1])
+    serve(Task(work, scale, seed, Path(folder), data_dir and Path(data_dir)), side)

@@ -22,6 +22,7 @@ from experiments.lib.image_presets import LAPTOP, paper
 from experiments.lib.image_tasks import CIFAR10, MNIST, MNIST_CLASSES, OMNIGLOT, load_task
 from experiments.lib.named_data import load_named
 from experiments.speed.tables import ratios
+from experiments.speed.work import INT8
 
 pytestmark = pytest.mark.slow
 
@@ -166,7 +167,7 @@ def test_published_tables_give_the_mean_and_spread_over_seeds(tmp_path):
     block = "before\n<!-- lib.detection_tables.overview of study-laptop -->\nstale\n<!-- end -->\n"
     (tmp_path / "docs").mkdir()
     for page in publishing.PAGES:
-        (tmp_path / page).write_text(block)
+        (tmp_path / page).write_text(f"{block}<!-- runs -->\n<!-- end -->\n")
     for seed, auroc in enumerate((0.8, 0.9, 1.0)):
         row = {"in_data": "a", "ood_data": "b", "method": "m", "false_alarm_rate": 0.05}
         out = tmp_path / f"study-laptop-{seed}"
@@ -174,28 +175,39 @@ def test_published_tables_give_the_mean_and_spread_over_seeds(tmp_path):
     publishing.publish(list(tmp_path.glob("study-*")), tmp_path)
     page = (tmp_path / "docs" / "results.md").read_text()
     assert "| m | 90.0 ± 10.0 | 5.0 ± 0.0 |" in page
-    assert "`--seed` 0, 1, 2" in page
+    assert "| `study` | 0, 1, 2 |" in page
     assert "toy data" in page
     assert "stale" not in page
 
 
 def test_pretrained_ood_encodes_each_image_once(data, tmp_path, monkeypatch, tiny_hub):
     folder = data("cifar10", pretrained_ood.TEST_SETS[1:])
-    encode = pretrained.encode_images
+    encode = pretrained.Backbone.encode
     encoded = []
 
     def counting(backbone, images):
         encoded.append(len(images))
         return encode(backbone, images)
 
-    monkeypatch.setattr(pretrained, "encode_images", counting)
+    monkeypatch.setattr(pretrained.Backbone, "encode", counting)
     pretrained_ood.run(pretrained_ood.Preset(100, 20), folder, tmp_path / "out", 0)
     assert sum(encoded) == 100 + 20 + 20  # The three outlier sets are the same.
     assert min(default_aurocs(tmp_path / "out")) > 0.8
 
 
-def test_speed_ratios_are_of_medians_and_take_the_slower_seizure_network():
-    times = {"matmul": 1, "statistic": 6, "bundl_deepsoz": 4, "bundl_cnn-blstm": 3}
-    rows = [{"work": name, "side": "bnnood", "count": 5, "seconds": [2, 9, 1]} for name in times]
-    rows += [row | {"side": "pytorch", "seconds": [times[row["work"]]]} for row in rows]
-    assert ratios(rows) == pytest.approx({"statistic": 3, "bundl_step": 1.5})
+def test_speed_ratios_are_to_the_fastest_floating_point_peer():
+    seconds = {
+        "matmul": {"bnnood": [2], "eager": [1]},
+        "jpeg_embeddings": {"bnnood": [2, 9, 1], "eager": [8], "ONNX Runtime": [6], INT8: [1]},
+        "jpeg_scores": {"bnnood": [3]},
+        "score_default": {"bnnood": [1]},
+        "bundl_deepsoz": {"bnnood": [2], "eager": [4]},
+        "bundl_cnn-blstm": {"bnnood": [2], "eager": [5], "compiled": [3]},
+    }
+    rows = [
+        {"work": work, "side": side, "count": 5, "seconds": own}
+        for work, sides in seconds.items()
+        for side, own in sides.items()
+    ]
+    expected = {"matmul": 0.5, "jpeg_embeddings": 3, "jpeg_scores": 2, "bundl_step": 1.5}
+    assert ratios(rows) == pytest.approx(expected)
