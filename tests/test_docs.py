@@ -1,4 +1,5 @@
 import re
+import tomllib
 from unittest.mock import patch
 
 import pytest
@@ -17,6 +18,7 @@ from experiments.lib import publishing
     [
         "README.md",
         "docs/guide.md",
+        "docs/speed.md",
         "docs/own-model.md",
         "docs/audit.md",
         "docs/noisy-labels.md",
@@ -81,3 +83,11 @@ def test_every_link_has_its_file():
     for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
         targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
         assert [name for name in targets if not (page.parent / name).exists()] == []
+
+
+def test_every_extra_that_the_manual_installs_exists():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    manual = "".join(page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+    named = set(re.findall(r'"\.\[(\w+)\]"', manual))
+    assert "eeg" in named
+    assert named - project["optional-dependencies"].keys() == set()
