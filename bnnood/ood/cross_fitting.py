@@ -87,7 +87,7 @@ def _held_out(
     for fold in range(folds.max() + 1):
         kept = np.flatnonzero(folds[reference] != fold)
         learned = view.fit(vectors[reference[kept]], classes[reference[kept]], whole)
-        found = default.look(view, learned, vectors[folds == fold])
+        found = default.look(view, view.prepare(learned), vectors[folds == fold])
         if found.nearest is not None:
             found = found._replace(nearest=kept[np.minimum(found.nearest, len(kept) - 1)])
         parts.append(found)

@@ -10,13 +10,13 @@ import math
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from threadpoolctl import ThreadpoolController
 
+from bnnood.runtime.cores import processor_listing
 from bnnood.runtime.tiles import power_of_two_below
 
 _CACHED_NUMBERS = 2**16
@@ -80,15 +80,9 @@ def device_memory() -> int:
 def multiplies_bfloat16() -> bool:
     """Whether the hardware has instructions for it. A timing would not give one answer each run."""
     if on_cpu():
-        return not _BFLOAT16_FLAGS.isdisjoint(_processor_flags())
+        return not _BFLOAT16_FLAGS.isdisjoint(processor_listing().split())
     capability = getattr(jax.local_devices()[0], "compute_capability", "")
     return capability[:1].isdigit() and float(capability) >= _FIRST_BFLOAT16_GPU
-
-
-@cache
-def _processor_flags() -> list[str]:
-    listing = Path("/proc/cpuinfo")
-    return listing.read_text(encoding="utf-8").split() if listing.exists() else []
 
 
 def draws_per_tile() -> int:

@@ -1,6 +1,8 @@
-"""The processor's share that this process may use."""
+"""What the processor is, and how much of it this process may use."""
 
 import os
+from functools import cache
+from pathlib import Path
 
 
 def usable_cores() -> int:
@@ -8,3 +10,10 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+@cache
+def processor_listing() -> str:
+    """Linux's description of the cores, with their name and flags. It is empty elsewhere."""
+    listing = Path("/proc/cpuinfo")
+    return listing.read_text(encoding="utf-8") if listing.exists() else ""

@@ -15,7 +15,7 @@ import numpy as np
 
 from bnnood.cli.messages import plain_errors
 from bnnood.ood.methods import METHODS
-from bnnood.runtime.cores import usable_cores
+from bnnood.runtime.cores import processor_listing, usable_cores
 from bnnood.runtime.program import configure_program
 from bnnood.runtime.storage import write_text
 from experiments.lib.named_data import Dataset, load_named
@@ -117,8 +117,7 @@ def write_results(
 
 
 def _hardware() -> str:
-    listing = Path("/proc/cpuinfo")
-    text = listing.read_text(encoding="utf-8") if listing.exists() else ""
+    text = processor_listing()
     (name,) = re.findall(r"model name\s*: (.+)", text)[:1] or [platform.machine()]
     vectors = "AVX-512" if "avx512f" in text else "no AVX-512"
     return f"{jax.devices()[0].device_kind}, {name}, {vectors}, cores: {usable_cores()}"

@@ -60,7 +60,7 @@ def fit(key: jax.Array, model: Model, reference: Reference, draws: int = DRAWS) 
         view = VIEWS[name]
         learned = view.fit(view.vectors(fitted), classes, None)
         if learned is not None:
-            ordinary = look(view, learned, view.vectors(held_out))
+            ordinary = look(view, view.prepare(learned), view.vectors(held_out))
             views[name] = fitted_view(learned, ordinary.score, share)
     return ViewsState(drawn.keys, views)
 
@@ -83,10 +83,7 @@ def explain(placed: PlacedViews, draws: Output, encoded: Encoded | None = None) 
     vectors = {name: VIEWS[name].vectors(mean) for name in state.views}
     if len(mean.embedding) == 1:
         return add_up(state.views, jax.tree.map(np.asarray, _at_once(placed.prepared, vectors)))
-    findings = {
-        name: map_tiles(partial(VIEWS[name].score, prepared), vectors[name], VIEWS[name].tile)
-        for name, prepared in placed.prepared.items()
-    }
+    findings = {name: look(VIEWS[name], placed.prepared[name], vectors[name]) for name in vectors}
     return add_up(state.views, findings)
 
 
@@ -106,8 +103,8 @@ def shares_for(setting: Setting) -> dict[str, Share]:
     return {name: share for name, share in shares.items() if share.weight}
 
 
-def look(view: View, learned: Any, vectors: np.ndarray) -> Finding:
-    return map_tiles(partial(view.score, view.prepare(learned)), vectors, view.tile)
+def look(view: View, prepared: Any, vectors: np.ndarray) -> Finding:
+    return map_tiles(partial(view.score, prepared), vectors, view.tile)
 
 
 def fitted_view(learned: Any, ordinary_scores: np.ndarray, share: Share) -> FittedView:

@@ -140,17 +140,19 @@ def _worst_mean(
 
 @jax.jit
 def _distances(ordinary: Array, is_hidden: ArrayLike, image: Array) -> jax.Array:
-    """Of each patch from the nearest ordinary one that is not hidden."""
-    # The right side of a product is repacked at each call, so the bank goes on the left.
-    similarity = exact_matmul(ordinary.astype(jnp.float32), image.astype(jnp.float32).T)
-    return 1 - jnp.where(jnp.reshape(is_hidden, (-1, 1)), -1, similarity).max(axis=0)
+    """From the nearest that is not hidden. Under `jit`, the other distance is never computed."""
+    _, from_visible = _both_distances(ordinary, is_hidden, image)
+    return from_visible
 
 
 @jax.jit
-def _both_distances(ordinary: Array, is_hidden: Array, image: Array) -> tuple[jax.Array, jax.Array]:
+def _both_distances(
+    ordinary: Array, is_hidden: ArrayLike, image: Array
+) -> tuple[jax.Array, jax.Array]:
     """Of each patch from the nearest ordinary one, and from the nearest that is not hidden."""
+    # The right side of a product is repacked at each call, so the bank goes on the left.
     similarity = exact_matmul(ordinary.astype(jnp.float32), image.astype(jnp.float32).T)
-    visible = jnp.where(is_hidden[:, None], -1, similarity)
+    visible = jnp.where(jnp.reshape(is_hidden, (-1, 1)), -1, similarity)
     return 1 - similarity.max(axis=0), 1 - visible.max(axis=0)
 
 
