@@ -10,9 +10,9 @@ from PIL import Image
 
 import bnnood
 from bnnood import BnnoodError
-from bnnood.data.image_files import find_images
+from bnnood.data.images.image_files import find_images
+from bnnood.data.images.pixels import resize
 from bnnood.data.inputs import Inputs
-from bnnood.data.pixels import resize
 from bnnood.stats.metrics import auroc
 from experiments.lib import common, decisions, rivals
 from experiments.lib.feature_cache import cached_features, features_of

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from bnnood import BnnoodError
-from bnnood.data.pixels import conform
+from bnnood.data.images.pixels import conform
 from bnnood.features.dinov2_weights import HUB_NAME, HUB_REVISION, load_dinov2
 from bnnood.features.pretrained import Backbone
 from bnnood.nn.dinov2 import SIDE

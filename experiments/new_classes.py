@@ -9,7 +9,7 @@ import numpy as np
 
 import bnnood
 from bnnood import BnnoodError
-from bnnood.data.image_files import find_images
+from bnnood.data.images.image_files import find_images
 from bnnood.data.inputs import Inputs
 from experiments.lib import common, decisions, rivals
 from experiments.lib.examples import save_examples

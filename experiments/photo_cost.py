@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import bnnood
-from bnnood.data.image_files import find_images
+from bnnood.data.images.image_files import find_images
 from bnnood.data.inputs import Inputs
 from bnnood.features.dinov2_weights import load_dinov2
 from bnnood.features.pretrained import Backbone

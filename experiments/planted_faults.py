@@ -10,7 +10,7 @@ from PIL import Image
 
 import bnnood
 from bnnood import BnnoodError
-from bnnood.data.image_files import find_images
+from bnnood.data.images.image_files import find_images
 from bnnood.stats.metrics import auroc
 from experiments.lib import common
 from experiments.lib.feature_cache import cached_features

@@ -75,7 +75,7 @@ def _compare(preset: Preset, path: Path, seed: int) -> list[Row]:
     with decisions.noted_warnings() as cautions:
         detector = bnnood.fit(fitted, seed=seed)
     own = decisions.default_row(*map(detector.score, tested))
-    own["read as"] = detector.source.nature
+    own["read as"] = detector.source.feature_kind
     own["cautions"] = [" ".join(str(caution.message).split()[:8]) for caution in cautions]
     return [
         own,

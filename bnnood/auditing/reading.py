@@ -6,11 +6,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from bnnood.data import copies, pixels, survey
+from bnnood.data import copies, survey
 from bnnood.data.conversion import Conversion
+from bnnood.data.images import pixels
 from bnnood.data.inputs import Inputs
 from bnnood.features.columns import is_continuous
-from bnnood.features.source import Request, Source
+from bnnood.features.source import Source, SourceOptions
 from bnnood.features.sources import SOURCES, choose_source
 from bnnood.runtime.checks import require_room
 from bnnood.runtime.errors import BnnoodError
@@ -54,7 +55,7 @@ def read_inputs(inputs: Inputs, encoder: PathLike | None) -> Reading:
         logger.info("Encoder: pixels. For photographs, however small, give --encoder dinov2.")
         side = int(np.clip(side, survey.MIN_SIDE, _PIXEL_SIDE))
         return _read_images(inputs, survey.for_network(inputs, side), None)
-    source = SOURCES["pretrained"].choose(inputs, Request(encoder or "dinov2", as_given=True))
+    source = SOURCES["pretrained"].choose(inputs, SourceOptions(encoder or "dinov2", as_given=True))
     if source is None:
         raise BnnoodError(f"An audit's encoders are dinov2, its folder, and pixels; not {encoder}.")
     return _read_images(inputs, source.conversion, source)
@@ -97,11 +98,11 @@ def _read_rows(inputs: Inputs) -> Reading:
     if inputs.logits is not None:
         logger.info("The logits go unused, since their model may have learned these very labels.")
     inputs = replace(inputs, logits=None, features=None)
-    source = choose_source(inputs, Request())
+    source = choose_source(inputs, SourceOptions())
     chunks = list(source.conversion.chunks(inputs))
     points = np.concatenate([source.encode(chunk).inputs for chunk in chunks])
     rows = np.concatenate(chunks)
-    if source.nature == "embeddings":
+    if source.feature_kind == "embeddings":
         fingerprints = copies.fingerprints(rows)
         return Reading("embeddings", points, fingerprints, points, source.conversion)
     # Names and dates are left out of the points, and do not make a copy another row.

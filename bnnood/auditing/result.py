@@ -10,7 +10,7 @@ import numpy as np
 from bnnood.auditing.given_labels import UNLABELLED
 from bnnood.auditing.reading import Reading
 from bnnood.data.inputs import Inputs
-from bnnood.data.table import write_table
+from bnnood.data.tables.delimited import write_table
 from bnnood.noisy.judging import FEWEST_GROUPS, FEWEST_MEMBERS, LEAST_SKILL
 from bnnood.runtime.errors import import_extra
 from bnnood.runtime.storage import PathLike

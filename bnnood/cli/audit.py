@@ -55,7 +55,7 @@ def audit(
 
 
 def _require_no_input(written: list[Path], data: Path) -> None:
-    from bnnood.data.image_files import SUFFIXES
+    from bnnood.data.images.image_files import SUFFIXES
     from bnnood.data.opening import PARQUET_SUFFIXES
     from bnnood.runtime.storage import real_path
 

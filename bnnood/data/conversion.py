@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from bnnood.data import image_files, pixels
-from bnnood.data.cells import is_number, level_of
+from bnnood.data.images import image_files, pixels
 from bnnood.data.inputs import Inputs, as_single
 from bnnood.data.matching import check_names, require_same_parts
+from bnnood.data.tables.cells import is_number, level_of
 from bnnood.runtime import backend
 from bnnood.runtime.checks import require_finite
 from bnnood.runtime.errors import BnnoodError

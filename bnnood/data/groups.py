@@ -9,7 +9,7 @@ import numpy as np
 
 from bnnood.data.categories import index_categories, require_one_spelling
 from bnnood.data.inputs import Inputs
-from bnnood.data.table import read_rows
+from bnnood.data.tables.delimited import read_rows
 from bnnood.runtime.errors import BnnoodError
 
 

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from bnnood.data.cells import Levels
-from bnnood.data.image_files import Picture
+from bnnood.data.images.image_files import Picture
 from bnnood.data.npz import map_npy
+from bnnood.data.tables.cells import Levels
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from bnnood.data import image_files, streams
-from bnnood.data.frames import as_frame, read_frame, read_parquet
-from bnnood.data.image_files import Picture
+from bnnood.data import streams
+from bnnood.data.images import image_files
+from bnnood.data.images.image_files import Picture
 from bnnood.data.inputs import Inputs
 from bnnood.data.npz import map_npy, read_npz
 from bnnood.data.records import INPUT, Record, as_record, is_record
-from bnnood.data.table_file import read_table_file
+from bnnood.data.tables.frames import as_frame, read_frame, read_parquet
+from bnnood.data.tables.table_file import read_table_file
 from bnnood.runtime.checks import as_numbers
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.progress import progress_bar

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from bnnood.data.frames import is_frame, join_frames
-from bnnood.data.image_files import are_pictures, is_picture
-from bnnood.data.pixels import CHANNEL_COUNTS
+from bnnood.data.images.image_files import are_pictures, is_picture
+from bnnood.data.images.pixels import CHANNEL_COUNTS
 from bnnood.data.records import INPUT, Record, as_record, is_record
+from bnnood.data.tables.frames import is_frame, join_frames
 from bnnood.runtime.checks import as_array, as_numbers, require_room
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.progress import progress_bar

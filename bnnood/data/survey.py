@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bnnood.data import image_files, pixels
-from bnnood.data.cells import is_date
 from bnnood.data.conversion import CHUNK_NUMBERS, Conversion
+from bnnood.data.images import image_files, pixels
 from bnnood.data.inputs import Inputs
 from bnnood.data.matching import output_widths
+from bnnood.data.tables.cells import is_date
 from bnnood.runtime.checks import MAX_WIDTH, require_finite
 from bnnood.runtime.errors import BnnoodError
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bnnood.data.table import write_table
+from bnnood.data.tables.delimited import write_table
 from bnnood.eeg.cases import Case, apart, deal_patients, ill_patients, open_cohort
 from bnnood.eeg.detection import write_detection
 from bnnood.eeg.events import to_mask

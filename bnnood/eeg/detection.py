@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bnnood.data.table import write_table
+from bnnood.data.tables.delimited import write_table
 from bnnood.eeg.cap import parse_signal
 from bnnood.eeg.events import Event
 from bnnood.eeg.findings import Detection, Stretch, run_detection

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from bnnood.eeg.networks import NETWORKS, classifier_for
 from bnnood.eeg.signal import SignalSettings
-from bnnood.features.source import Request
+from bnnood.features.source import SourceOptions
 from bnnood.nn.layers import Params
 from bnnood.noisy.classifier import Classifier
 from bnnood.ood import detector_file
@@ -114,7 +114,7 @@ def _restored_guard(
     if about is None:
         return None
     saved = storage.Saved(path, about["version"], about["header"], arrays)
-    return Detector(*detector_file.restore(saved, Request()))
+    return Detector(*detector_file.restore(saved, SourceOptions()))
 
 
 def as_model(model: SeizureModel | storage.PathLike) -> SeizureModel:

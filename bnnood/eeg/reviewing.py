@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnood.data.table import write_table
+from bnnood.data.tables.delimited import write_table
 from bnnood.eeg.cases import patient_in
 from bnnood.eeg.doubts import Doubt, find_doubts, ranked
 from bnnood.eeg.folds import read_folds

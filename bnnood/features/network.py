@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from bnnood.data import survey
 from bnnood.data.inputs import Inputs
-from bnnood.features.source import Lesson, Request, Source
+from bnnood.features.source import Source, SourceOptions, TrainingData
 from bnnood.nn.layers import Params
 from bnnood.nn.networks import (
     IMAGE_NETWORKS,
@@ -36,23 +36,28 @@ class NetworkSource(Source):
     trained: TrainedNetwork | None = None
 
     @classmethod
-    def choose(cls, inputs: Inputs, request: Request) -> Self | None:
-        architecture, reason = choose_architecture(inputs, request)
+    def choose(cls, inputs: Inputs, options: SourceOptions) -> Self | None:
+        architecture, reason = choose_architecture(inputs, options)
         logger.info("Encoder: %s (%s).", architecture, reason)
         if architecture in VECTOR_NETWORKS:
             return cls(conversion=survey.for_embeddings(inputs), architecture=architecture)
         side = LeNet.side if architecture == "lenet" else None
         return cls(conversion=survey.for_network(inputs, side), architecture=architecture)
 
-    def fit(self, lesson: Lesson) -> Self:
+    def fit(self, data: TrainingData) -> Self:
         from bnnood.training.recipe import default_recipe  # Scoring need not import the optimiser.
 
-        network = NETWORKS[self.architecture](self._output_count(lesson), variational=True)
-        recipe = default_recipe(lesson.training["input"], lesson.epochs)
+        network = NETWORKS[self.architecture](self._output_count(data), variational=True)
+        recipe = default_recipe(data.training["input"], data.epochs)
         job = Job(
-            lesson.key, network, lesson.training, lesson.validation, recipe, lesson.checkpoint
+            data.key,
+            network,
+            data.training,
+            data.validation,
+            recipe,
+            data.checkpoint,
         )
-        return replace(self, trained=lesson.train(job), classes=lesson.classes)
+        return replace(self, trained=data.train(job), classes=data.classes)
 
     @property
     def name(self) -> str:
@@ -74,10 +79,10 @@ class NetworkSource(Source):
         return header, {"params": self.trained.params, "scaling": to_tree(self.trained.scaling)}
 
     @classmethod
-    def restore(cls, saved: Saved, request: Request, **common: Any) -> Self:
-        if request.model is not None:
+    def restore(cls, saved: Saved, options: SourceOptions, **common: Any) -> Self:
+        if options.model is not None:
             raise BnnoodError(f"{saved.path} holds its own network. Load it without model=.")
-        if request.encoder is not None:
+        if options.encoder is not None:
             raise BnnoodError(
                 f"{saved.path} uses no pretrained encoder. Load it without naming one."
             )
@@ -87,32 +92,32 @@ class NetworkSource(Source):
         trained = TrainedNetwork(rebuild_network(description), params, scaling)
         return cls(architecture=description["name"], trained=trained, **common)
 
-    def _output_count(self, lesson: Lesson) -> int:
+    def _output_count(self, data: TrainingData) -> int:
         from bnnood.training.tasks import QUARTER_TURNS
 
-        if lesson.classes is not None:
-            return len(lesson.classes)
+        if data.classes is not None:
+            return len(data.classes)
         if self.architecture == "mlp":
             raise BnnoodError("The encoder mlp needs labels of two or more classes. Use linear.")
         return QUARTER_TURNS if self.architecture in IMAGE_NETWORKS else 0
 
 
-def choose_architecture(inputs: Inputs, request: Request) -> tuple[str, str]:
+def choose_architecture(inputs: Inputs, options: SourceOptions) -> tuple[str, str]:
     """A name in `NETWORKS`, and the reason for it."""
     if inputs.array is not None and inputs.array.ndim == 1:
         raise BnnoodError(
             f"Got shape {inputs.array.shape} in {inputs.name}. Give embeddings as (N, width), or "
             "images as (N, height, width[, channels])."
         )
-    if request.encoder is None and inputs.are_images:
+    if options.encoder is None and inputs.are_images:
         return "cnn", "a Bayesian network trained here, since the images are small"
-    if request.encoder is None:
+    if options.encoder is None:
         return "linear", "embeddings are used as they are"
-    name = str(request.encoder).lower()
+    name = str(options.encoder).lower()
     if name in (IMAGE_NETWORKS if inputs.are_images else VECTOR_NETWORKS):
         return name, "as asked"
     if inputs.are_images:
         choices = f"images are {', '.join(IMAGE_NETWORKS)}, dinov2, or a DINOv2 folder"
     else:
         choices = f"embeddings are {', '.join(VECTOR_NETWORKS)}"
-    raise BnnoodError(f"The encoders for {choices}; not {request.encoder}.")
+    raise BnnoodError(f"The encoders for {choices}; not {options.encoder}.")

@@ -9,7 +9,7 @@ from bnnood.data import survey
 from bnnood.data.conversion import Conversion
 from bnnood.data.inputs import Inputs
 from bnnood.features.adapters.adapter import ImageNeeds
-from bnnood.features.source import Request
+from bnnood.features.source import SourceOptions
 from bnnood.nn.sampler import Model
 from bnnood.runtime.binding import bind
 from bnnood.runtime.errors import BnnoodError, warn
@@ -35,15 +35,15 @@ class Normalisation(NamedTuple):
 
 
 def for_images(
-    inputs: Inputs, request: Request, needs: ImageNeeds
+    inputs: Inputs, options: SourceOptions, needs: ImageNeeds
 ) -> tuple[Conversion, Normalisation]:
     if not inputs.are_images:
         raise BnnoodError(
             f"An image size, a mean and a std are for images, and {inputs.name} holds rows."
         )
-    size = _size(inputs, request.image_size, needs)
-    mean = _per_channel("mean", request.mean, 0.0)
-    std = _per_channel("std", request.std, 1 / 255 if needs.takes_bytes else 1.0)
+    size = _size(inputs, options.image_size, needs)
+    mean = _per_channel("mean", options.mean, 0.0)
+    std = _per_channel("std", options.std, 1 / 255 if needs.takes_bytes else 1.0)
     stated = max(len(mean), len(std))
     is_grey = stated == 1 and needs.channels is None and survey.survey_images(inputs)[1]
     channels = needs.channels or (1 if is_grey else 3)
@@ -53,12 +53,12 @@ def for_images(
             "have 1 or 3; give anything else as arrays that are ready for the model."
         )
     if min(std) <= 0:
-        raise BnnoodError(f"std is {request.std}. Give positive numbers.")
+        raise BnnoodError(f"std is {options.std}. Give positive numbers.")
     if max(mean) > 1:
         raise BnnoodError(
-            f"mean is {request.mean}, but it is for pixels from 0 to 1. Divide it and std by 255."
+            f"mean is {options.mean}, but it is for pixels from 0 to 1. Divide it and std by 255."
         )
-    if request.mean is None and request.std is None and not needs.takes_bytes:
+    if options.mean is None and options.std is None and not needs.takes_bytes:
         warn(
             "The model gets pixels from 0 to 1. If they were normalised in its training, give "
             "--mean and --std (mean=, std=); ImageNet's are 0.485,0.456,0.406 and "

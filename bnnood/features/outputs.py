@@ -11,7 +11,7 @@ import numpy as np
 from bnnood.data import survey
 from bnnood.data.inputs import Inputs
 from bnnood.features.adapters.reading import checked_output
-from bnnood.features.source import Lesson, Request, Source
+from bnnood.features.source import Source, SourceOptions, TrainingData
 from bnnood.nn.sampler import Model, Output
 from bnnood.runtime.binding import bind
 from bnnood.runtime.errors import BnnoodError, warn
@@ -25,10 +25,10 @@ class OutputsSource(Source):
     kind = "outputs"
 
     @classmethod
-    def choose(cls, inputs: Inputs, request: Request) -> Self | None:
+    def choose(cls, inputs: Inputs, options: SourceOptions) -> Self | None:
         if inputs.logits is None and inputs.features is None:
             return None
-        if request.encoder is not None or request.trains_a_network:
+        if options.encoder is not None or options.trains_a_network:
             warn(
                 f"A network is trained on the embeddings, so the logits of {inputs.name} go unused."
             )
@@ -36,11 +36,11 @@ class OutputsSource(Source):
         logger.info("Encoder: none (a model's outputs, with the views of a model).")
         return cls(conversion=survey.for_outputs(inputs))
 
-    def fit(self, lesson: Lesson) -> Self:
+    def fit(self, data: TrainingData) -> Self:
         _, logit_count, _ = self.conversion.output_widths or ()
         if not logit_count:
             return self
-        return replace(self, classes=name_logits(lesson.classes, max(logit_count, 2)))
+        return replace(self, classes=name_logits(data.classes, max(logit_count, 2)))
 
     @property
     def name(self) -> str:
@@ -54,8 +54,8 @@ class OutputsSource(Source):
         return {}, {}
 
     @classmethod
-    def restore(cls, saved: Saved, request: Request, **common: Any) -> Self:
-        if request.model is not None or request.encoder is not None:
+    def restore(cls, saved: Saved, options: SourceOptions, **common: Any) -> Self:
+        if options.model is not None or options.encoder is not None:
             raise BnnoodError(f"{saved.path} takes a model's outputs. Load it without a model.")
         return cls(**common)
 

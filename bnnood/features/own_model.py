@@ -16,7 +16,7 @@ from bnnood.features.adapters.adapter import RETURNED, Adapter, Layers
 from bnnood.features.adapters.layer_choice import checked_names, choose_layers, describe, names_in
 from bnnood.features.normalisation import Normalisation
 from bnnood.features.outputs import check_agreement, name_logits
-from bnnood.features.source import Lesson, Request, Source
+from bnnood.features.source import Source, SourceOptions, TrainingData
 from bnnood.nn.sampler import Model, Output, sample_chunks
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.randomness import fixed_keys
@@ -50,20 +50,20 @@ class OwnModelSource(Source):
     probe: Probe | None = None
 
     @classmethod
-    def choose(cls, inputs: Inputs, request: Request) -> Self | None:
-        if request.model is None:
+    def choose(cls, inputs: Inputs, options: SourceOptions) -> Self | None:
+        if options.model is None:
             return None
-        named = checked_names(request.layers)
-        adapter = adapt(request.model)
-        stated = (request.image_size, request.mean, request.std)
+        named = checked_names(options.layers)
+        adapter = adapt(options.model)
+        stated = (options.image_size, options.mean, options.std)
         if inputs.array is not None and all(value is None for value in stated):
             return cls(conversion=survey.for_own_model(inputs), adapter=adapter, named=named)
-        conversion, scaling = normalisation.for_images(inputs, request, adapter.image_needs)
+        conversion, scaling = normalisation.for_images(inputs, options, adapter.image_needs)
         return cls(conversion=conversion, adapter=adapter, normalisation=scaling, named=named)
 
-    def fit(self, lesson: Lesson) -> Self:
-        inputs = lesson.training["input"]
-        chosen = replace(self, layers=self._choose_layers(inputs[:2], lesson.classes))
+    def fit(self, data: TrainingData) -> Self:
+        inputs = data.training["input"]
+        chosen = replace(self, layers=self._choose_layers(inputs[:2], data.classes))
         # A median stands in for a real input, which does not belong in a saved file.
         example = np.median(inputs[:_MEDIAN_OF], axis=0).astype(inputs.dtype)
         output = chosen._answer(example)
@@ -76,11 +76,11 @@ class OwnModelSource(Source):
             )
         if output.logits is None:
             return replace(chosen, probe=probe)
-        classes = name_logits(lesson.classes, output.logits.shape[-1], _IF_HEADLESS)
+        classes = name_logits(data.classes, output.logits.shape[-1], _IF_HEADLESS)
         fitted = replace(chosen, probe=probe, classes=classes)
-        if lesson.classes is not None and len(classes) > len(lesson.classes):
+        if data.classes is not None and len(classes) > len(data.classes):
             predicted = fitted.predicted_labels(inputs[:_MEDIAN_OF])
-            given = lesson.classes[lesson.training["target"][:_MEDIAN_OF]]
+            given = data.classes[data.training["target"][:_MEDIAN_OF]]
             check_agreement(predicted, given, len(classes), _IF_HEADLESS)
         return fitted
 
@@ -96,8 +96,8 @@ class OwnModelSource(Source):
         return replace(model, stochastic=self.probe is None or _varies(self.probe.output))
 
     @property
-    def request(self) -> Request:
-        return Request(model=self.adapter.given)
+    def options(self) -> SourceOptions:
+        return SourceOptions(model=self.adapter.given)
 
     def describe(self) -> tuple[dict[str, Any], Tree]:
         assert self.probe is not None
@@ -109,12 +109,12 @@ class OwnModelSource(Source):
         return header, {"probe": self.probe._asdict()}
 
     @classmethod
-    def restore(cls, saved: Saved, request: Request, **common: Any) -> Self:
-        if request.encoder is not None:
+    def restore(cls, saved: Saved, options: SourceOptions, **common: Any) -> Self:
+        if options.encoder is not None:
             raise BnnoodError(
                 f"{saved.path} uses no pretrained encoder. Load it without naming one."
             )
-        model = saved.header.get("model_file") if request.model is None else request.model
+        model = saved.header.get("model_file") if options.model is None else options.model
         if model is None:
             raise BnnoodError(
                 f"{saved.path} was fitted on your own model, which it does not hold. "

@@ -14,7 +14,7 @@ from bnnood.data.conversion import Conversion
 from bnnood.data.inputs import Inputs
 from bnnood.features.dinov2_weights import Origin, Weights, load_dinov2, reload_dinov2
 from bnnood.features.network import NetworkSource
-from bnnood.features.source import Encoded, Nature, Request
+from bnnood.features.source import Encoded, FeatureKind, SourceOptions
 from bnnood.nn import dinov2, products
 from bnnood.nn.dinov2 import Dinov2
 from bnnood.nn.layers import Params
@@ -67,11 +67,11 @@ class PretrainedSource(NetworkSource):
     """The depths, counted from 1, whose patch tokens are added up. None for the baselines."""
 
     @classmethod
-    def choose(cls, inputs: Inputs, request: Request) -> Self | None:
-        found = _find_weights(inputs, request)
+    def choose(cls, inputs: Inputs, options: SourceOptions) -> Self | None:
+        found = _find_weights(inputs, options)
         if found is None:
             return None
-        blocks = () if request.as_given else dinov2.middle_blocks(found.module.depth)
+        blocks = () if options.as_given else dinov2.middle_blocks(found.module.depth)
         shape = (dinov2.SIDE, dinov2.SIDE, 3)
         return cls(
             conversion=Conversion("image", shape, jpeg_oversampling=_JPEG_OVERSAMPLING),
@@ -86,7 +86,7 @@ class PretrainedSource(NetworkSource):
         return "dinov2"
 
     @property
-    def nature(self) -> Nature:
+    def feature_kind(self) -> FeatureKind:
         return "photographs" if self.patch_blocks else "network"
 
     def encode(self, converted: np.ndarray) -> Encoded:
@@ -102,12 +102,12 @@ class PretrainedSource(NetworkSource):
         return header | own, arrays
 
     @classmethod
-    def restore(cls, saved: Saved, request: Request, **common: Any) -> Self:
+    def restore(cls, saved: Saved, options: SourceOptions, **common: Any) -> Self:
         origin = Origin(**saved.header["backbone"])
-        weights = reload_dinov2(origin, request.encoder)
+        weights = reload_dinov2(origin, options.encoder)
         blocks = tuple(saved.header["patch_blocks"])
         backbone = Backbone(weights, blocks, saved.header.get("precision", "float32"))
-        rest = request._replace(encoder=None)
+        rest = options._replace(encoder=None)
         return super().restore(
             saved, rest, origin=origin, backbone=backbone, patch_blocks=blocks, **common
         )
@@ -127,21 +127,21 @@ def _patches_alone(
     return module.patches(params, image, blocks).astype(jnp.float16)
 
 
-def _find_weights(inputs: Inputs, request: Request) -> Weights | None:
+def _find_weights(inputs: Inputs, options: SourceOptions) -> Weights | None:
     if not inputs.are_images:
         return None
-    if request.encoder is None:
+    if options.encoder is None:
         side, _ = survey.survey_images(inputs)
         if side <= survey.MAX_SIDE:
             return None
         reason = "pretrained and frozen, the stronger choice for images over 64 px"
         logger.info("Encoder: dinov2 (%s).", reason)
         return load_dinov2()
-    name = str(request.encoder).lower()
+    name = str(options.encoder).lower()
     if name == "dinov2":
         logger.info("Encoder: dinov2 (pretrained and frozen).")
         return load_dinov2()
-    folder = Path(request.encoder).expanduser().resolve()
+    folder = Path(options.encoder).expanduser().resolve()
     if name in IMAGE_NETWORKS or not folder.is_dir():
         return None
     logger.info("Encoder: %s (DINOv2 from this folder).", folder)

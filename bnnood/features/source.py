@@ -18,11 +18,11 @@ from bnnood.runtime.storage import PathLike, Saved, Tree
 from bnnood.training.job import Job
 from bnnood.training.objective import Batch
 
-Nature = Literal["network", "photographs", "embeddings", "table"]
+FeatureKind = Literal["network", "photographs", "embeddings", "table"]
 """The first stands for features that were learned from the ordinary inputs. The rest are frozen."""
 
 
-class Request(NamedTuple):
+class SourceOptions(NamedTuple):
     """What the user said about the source, to `fit` or to `load`."""
 
     encoder: PathLike | None = None
@@ -49,7 +49,7 @@ class Encoded(NamedTuple):
     """In a table, a column with a category or a gap that fitting never met, or else -1."""
 
 
-class Lesson(NamedTuple):
+class TrainingData(NamedTuple):
     """What a source may learn from. Its inputs have been through `Source.encode`."""
 
     key: jax.Array
@@ -78,11 +78,11 @@ class Source(ABC):
 
     @classmethod
     @abstractmethod
-    def choose(cls, inputs: Inputs, request: Request) -> Self | None:
-        """None if these inputs, or this request, are for another source."""
+    def choose(cls, inputs: Inputs, options: SourceOptions) -> Self | None:
+        """None if these inputs, or these options, are for another source."""
 
     @abstractmethod
-    def fit(self, lesson: Lesson) -> Self: ...
+    def fit(self, data: TrainingData) -> Self: ...
 
     @property
     @abstractmethod
@@ -100,20 +100,20 @@ class Source(ABC):
 
     @classmethod
     @abstractmethod
-    def restore(cls, saved: Saved, request: Request, **common: Any) -> Self:
+    def restore(cls, saved: Saved, options: SourceOptions, **common: Any) -> Self:
         """`common` holds the fields that every source has."""
 
     @property
-    def request(self) -> Request:
+    def options(self) -> SourceOptions:
         """What `restore` needs besides the saved parts."""
-        return Request()
+        return SourceOptions()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker process gets what a file would hold, since devices do not pickle."""
         header, arrays = self.describe()
         saved = Saved("the pickled detector", 0, header, jax.device_get(arrays))
         common = {"conversion": self.conversion, "classes": self.classes}
-        return _unpickled, (type(self), saved, self.request, common)
+        return _unpickled, (type(self), saved, self.options, common)
 
     @property
     def learned(self) -> Params | None:
@@ -128,7 +128,7 @@ class Source(ABC):
         return np.concatenate([chunk.logits[:, 0].argmax(axis=-1) for chunk in chunks])
 
     @property
-    def nature(self) -> Nature:
+    def feature_kind(self) -> FeatureKind:
         return "network"
 
     @property
@@ -153,6 +153,6 @@ class Source(ABC):
         return map(self.encode, self.conversion.chunks(inputs))
 
 
-def _unpickled(kind: type[Source], saved: Saved, request: Request, common: Any) -> Source:
+def _unpickled(kind: type[Source], saved: Saved, options: SourceOptions, common: Any) -> Source:
     with pinned_settings():
-        return kind.restore(saved, request, **common)
+        return kind.restore(saved, options, **common)

@@ -5,7 +5,7 @@ from bnnood.features.network import NetworkSource
 from bnnood.features.outputs import OutputsSource
 from bnnood.features.own_model import OwnModelSource
 from bnnood.features.pretrained import PretrainedSource
-from bnnood.features.source import Request, Source
+from bnnood.features.source import Source, SourceOptions
 from bnnood.features.table import TableSource
 
 SOURCES: dict[str, type[Source]] = {
@@ -18,6 +18,6 @@ SOURCES: dict[str, type[Source]] = {
 """They are asked in this order. The last takes whatever is left, or says what is wrong with it."""
 
 
-def choose_source(inputs: Inputs, request: Request) -> Source:
-    offers = (kind.choose(inputs, request) for kind in SOURCES.values())
+def choose_source(inputs: Inputs, options: SourceOptions) -> Source:
+    offers = (kind.choose(inputs, options) for kind in SOURCES.values())
     return next(source for source in offers if source is not None)

@@ -13,7 +13,7 @@ from bnnood.data.inputs import Inputs
 from bnnood.features import columns as coding
 from bnnood.features.columns import Columns
 from bnnood.features.network import NetworkSource, choose_architecture
-from bnnood.features.source import Encoded, Nature, Request
+from bnnood.features.source import Encoded, FeatureKind, SourceOptions
 from bnnood.runtime.checks import MAX_WIDTH, require_room
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.storage import Saved, Tree
@@ -31,11 +31,11 @@ class TableSource(NetworkSource):
     are_embeddings: bool
 
     @classmethod
-    def choose(cls, inputs: Inputs, request: Request) -> Self | None:
+    def choose(cls, inputs: Inputs, options: SourceOptions) -> Self | None:
         if inputs.array is None or inputs.array.ndim != 2:
             return None
         reading = survey.for_table(inputs)
-        if request.as_given and not (reading.levels or reading.takes_gaps):
+        if options.as_given and not (reading.levels or reading.takes_gaps):
             return None
         require_room(4 * inputs.array.size, inputs.name)
         rows = np.concatenate(list(reading.chunks(inputs)))
@@ -43,7 +43,7 @@ class TableSource(NetworkSource):
         levels = reading.levels or (None,) * rows.shape[1]
         columns = coding.fit_columns(rows, levels, are_embeddings)
         _require_usable(columns, inputs)
-        architecture, _ = choose_architecture(inputs, request)
+        architecture, _ = choose_architecture(inputs, options)
         if are_embeddings:
             logger.info("Encoder: %s (embeddings, with each column scaled).", architecture)
         else:
@@ -57,7 +57,7 @@ class TableSource(NetworkSource):
         )
 
     @property
-    def nature(self) -> Nature:
+    def feature_kind(self) -> FeatureKind:
         if self.architecture != "linear":
             return "network"
         return "embeddings" if self.are_embeddings else "table"
@@ -87,11 +87,11 @@ class TableSource(NetworkSource):
         return header, arrays | {"columns": self.columns._asdict()}
 
     @classmethod
-    def restore(cls, saved: Saved, request: Request, **common: Any) -> Self:
+    def restore(cls, saved: Saved, options: SourceOptions, **common: Any) -> Self:
         columns = Columns(**saved.arrays["columns"])
         are_embeddings = saved.header["are_embeddings"]
         return super().restore(
-            saved, request, columns=columns, are_embeddings=are_embeddings, **common
+            saved, options, columns=columns, are_embeddings=are_embeddings, **common
         )
 
 

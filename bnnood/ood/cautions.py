@@ -24,7 +24,7 @@ def check_for_embeddings(source: Source, ordinary: Ordinary) -> None:
     conversion = source.conversion
     if conversion.kind in ("image", "array") or conversion.levels or conversion.takes_gaps:
         return
-    is_named_table = source.nature == "table" and conversion.columns
+    is_named_table = source.feature_kind == "table" and conversion.columns
     if not is_named_table and is_continuous(ordinary.encoded[ordinary.order[:1000]]):
         warn(
             "Calibrating on a share of these rows at a time, since no others were given. If they "

@@ -51,9 +51,11 @@ def cross_fit(
     """The state, and what it says of each ordinary input when that input's fold is left out."""
     vectors = ordinary.encoded
     folds = make_folds(ordinary.every_group(), _fold_count(vectors[reference]), seed)
-    variety = _variety(ordinary, reference) if source.nature == "photographs" else 1.0
+    variety = _variety(ordinary, reference) if source.feature_kind == "photographs" else 1.0
     class_size = float(np.median(np.unique(classes[reference], return_counts=True)[1]))
-    setting = Setting(source.nature, bool(classes.any()), variety=variety, class_size=class_size)
+    setting = Setting(
+        source.feature_kind, bool(classes.any()), variety=variety, class_size=class_size
+    )
     shares = default.shares_for(setting)
     views = {}
     findings = {}

@@ -10,7 +10,7 @@ import numpy as np
 from bnnood.data import copies
 from bnnood.data.inputs import Inputs
 from bnnood.data.opening import is_stream_of_inputs, open_inputs, open_pieces
-from bnnood.features.source import Encoded, Request, Source
+from bnnood.features.source import Encoded, Source, SourceOptions
 from bnnood.ood import detector_file
 from bnnood.ood.calibration import Calibration
 from bnnood.ood.contract import State
@@ -136,7 +136,7 @@ def load(path: PathLike, *, model: Any = None, encoder: PathLike | None = None) 
         encoder: A folder that holds the pretrained encoder, if it is no longer where it was.
     """
     saved = storage.load(path, detector_file.KIND, detector_file.VERSION)
-    return Detector(*detector_file.restore(saved, Request(encoder, model)))
+    return Detector(*detector_file.restore(saved, SourceOptions(encoder, model)))
 
 
 def described(detector: Detector) -> tuple[dict[str, Any], storage.Tree]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bnnood.data.conversion import Conversion
-from bnnood.features.source import Request, Source
+from bnnood.features.source import Source, SourceOptions
 from bnnood.features.sources import SOURCES
 from bnnood.ood.calibration import Calibration
 from bnnood.ood.contract import State
@@ -38,7 +38,7 @@ def describe(
 
 
 def restore(
-    saved: storage.Saved, request: Request
+    saved: storage.Saved, options: SourceOptions
 ) -> tuple[Source, str, State, Calibration, Familiar]:
     """What `describe` was given."""
     path = saved.path
@@ -52,7 +52,7 @@ def restore(
     conversion = Conversion(**storage.with_tuples(header["conversion"]))
     classes = None if header["classes"] is None else np.array(header["classes"])
     kind = SOURCES[header["source"]]
-    source = kind.restore(saved, request, conversion=conversion, classes=classes)
+    source = kind.restore(saved, options, conversion=conversion, classes=classes)
     state = from_tree(METHODS[header["method"]].state_type, saved.arrays["state"])
     calibration = from_tree(Calibration, saved.arrays["calibration"])
     familiar = Familiar(**saved.arrays.get("familiar", {}))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnood.data import image_files, pixels
+from bnnood.data.images import image_files, pixels
 from bnnood.data.inputs import Inputs
 from bnnood.features.pretrained import PretrainedSource
 from bnnood.features.source import Source
@@ -38,7 +38,7 @@ class Evidence(NamedTuple):
 
     @property
     def has_heat_maps(self) -> bool:
-        return self.source.nature == "photographs"
+        return self.source.feature_kind == "photographs"
 
     def nearest_rows(self) -> np.ndarray:
         """`(inputs, 3)` rows of the bank, or no columns if the detector keeps none."""
@@ -124,7 +124,7 @@ class Evidence(NamedTuple):
     @property
     def _names_columns(self) -> bool:
         """A network's units mean nothing to a reader, unless the user has named them."""
-        return self.source.nature == "table" or bool(self.source.conversion.columns)
+        return self.source.feature_kind == "table" or bool(self.source.conversion.columns)
 
     def _columns(self, row: int) -> list[str]:
         origins = self.source.column_origins

@@ -14,7 +14,7 @@ from bnnood.data.inputs import Inputs
 from bnnood.data.labels import labels_of
 from bnnood.data.opening import is_stream_of_inputs, open_inputs
 from bnnood.data.splits import Splits, make_splits, require_enough
-from bnnood.features.source import Encoded, Lesson, Request, Source
+from bnnood.features.source import Encoded, Source, SourceOptions, TrainingData
 from bnnood.features.sources import choose_source
 from bnnood.ood import arguments, cautions
 from bnnood.ood.calibration import Calibration
@@ -107,7 +107,7 @@ def fit(
         inputs = replace(inputs, logits=None, features=None)
     as_given = method != "default" or is_old_run
     trains = METHODS[method].train is not None
-    source = choose_source(inputs, Request(encoder, model, as_given, trains, **about_model))
+    source = choose_source(inputs, SourceOptions(encoder, model, as_given, trains, **about_model))
     classes, targets = labels_of(inputs, labels)
     arguments.check_labels(classes, method, per_class and model is None and inputs.logits is None)
     arguments.check_noisy_labels(classes, noisy_labels)
@@ -119,7 +119,7 @@ def fit(
     ordinary = read_ordinary(source, inputs, given_groups, seed)
     if is_old_run:
         ordinary = ordinary._replace(groups=given_groups)
-    is_cross_fitted = method == "default" and source.nature != "network"
+    is_cross_fitted = method == "default" and source.feature_kind != "network"
     keeps_a_share = calibration is None and not is_cross_fitted
     splits = make_splits(len(inputs), seed, ordinary.groups, keeps_a_share)
     _log_plan(ordinary, splits, calibration, is_cross_fitted, classes)
@@ -131,17 +131,19 @@ def fit(
     validation = batch_of(ordinary.encoded, targets, splits.validation)
     train_key, method_key = jax.random.split(key_of(seed))
     train = METHODS[method].train or Job.train
-    lesson = Lesson(train_key, training, validation, classes, epochs, checkpoint, train)
+    training_data = TrainingData(
+        train_key, training, validation, classes, epochs, checkpoint, train
+    )
     if noisy_labels and targets is not None:
         from bnnood.ood.label_noise import fit_on_noisy_labels  # Most fits need not import it.
 
         taught = np.concatenate([splits.training, splits.validation])
         source, targets[taught] = fit_on_noisy_labels(
-            source, lesson, ordinary.every_group()[taught]
+            source, training_data, ordinary.every_group()[taught]
         )
         training = batch_of(ordinary.encoded, targets, splits.training)
     else:
-        source = source.fit(lesson)
+        source = source.fit(training_data)
     arguments.check_labels(source.classes, "default", per_class)
 
     if is_cross_fitted:

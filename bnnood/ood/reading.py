@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnnood.data import copies
+from bnnood.data.images.thumbnails import as_jpeg, as_picture, stretched
 from bnnood.data.inputs import Inputs
-from bnnood.data.thumbnails import as_jpeg, as_picture, stretched
 from bnnood.features.source import Encoded, Source
 from bnnood.ood.views import patches
 from bnnood.ood.views.neighbours import BANK_SIZE
@@ -44,7 +44,7 @@ def read_ordinary(source: Source, inputs: Inputs, groups: np.ndarray | None, see
     order = np.random.default_rng(seed).permutation(len(inputs))
     description = "Encoding" if source.name == "dinov2" else "Reading"
     with progress_bar(description, len(inputs)) as bar:
-        if source.nature == "photographs":
+        if source.feature_kind == "photographs":
             ordinary = _read_photographs(source, inputs, groups, order, seed, bar)
         else:
             ordinary = Ordinary(*_read_in_order(source, inputs, bar), order)

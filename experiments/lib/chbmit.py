@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnood import BnnoodError
-from bnnood.data.table import read_rows
+from bnnood.data.tables.delimited import read_rows
 from bnnood.eeg.cases import Case, Cohort, open_cohort
 from bnnood.eeg.events import Event, runs
 from bnnood.eeg.io.corpus import Entry, read_corpus

@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 
 from bnnood import Result
-from bnnood.data.image_files import read_image
-from bnnood.data.thumbnails import as_picture
+from bnnood.data.images.image_files import read_image
+from bnnood.data.images.thumbnails import as_picture
 from bnnood.report.figures import ORDINARY, UNUSUAL, save_figure
 from bnnood.runtime.storage import write_text
 

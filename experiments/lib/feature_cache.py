@@ -12,7 +12,7 @@ import numpy as np
 from bnnood import Detector
 from bnnood.data.opening import open_inputs
 from bnnood.features.pretrained import PretrainedSource
-from bnnood.features.source import Encoded, Request
+from bnnood.features.source import Encoded, SourceOptions
 from bnnood.features.sources import SOURCES
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.storage import atomic_path, checksum
@@ -55,7 +55,7 @@ def features_of(detector: Detector, images: Any) -> Encoded:
 
 def embeddings_of(images: np.ndarray, out: Path) -> np.ndarray:
     """The class tokens of many small images, kept in the same folder a few hundred to a file."""
-    source = PretrainedSource.choose(open_inputs(images), Request("dinov2", as_given=True))
+    source = PretrainedSource.choose(open_inputs(images), SourceOptions("dinov2", as_given=True))
     assert source is not None
     parts = []
     with progress_bar("Encoding", len(images), "image") as bar:

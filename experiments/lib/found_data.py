@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bnnood import BnnoodError
-from bnnood.data.image_files import SUFFIXES
+from bnnood.data.images.image_files import SUFFIXES
 from experiments.lib.named_data import data_folder
 
 _DEEPEST = 3

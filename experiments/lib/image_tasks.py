@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnood.data.pixels import conform
+from bnnood.data.images.pixels import conform
 from bnnood.data.splits import Splits, make_splits
 from bnnood.ood.fitting import batch_of
 from bnnood.training.objective import Batch

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bnnood.data.image_files import find_images, read_image
-from bnnood.data.pixels import conform
-from bnnood.data.table import read_rows
+from bnnood.data.images.image_files import find_images, read_image
+from bnnood.data.images.pixels import conform
+from bnnood.data.tables.delimited import read_rows
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.progress import progress_bar
 

@@ -8,8 +8,8 @@ from unittest.mock import patch
 
 import numpy as np
 
+from bnnood.data.images.pixels import conform
 from bnnood.data.npz import read_npz
-from bnnood.data.pixels import conform
 from bnnood.runtime.checks import require_choice
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.progress import progress_bar

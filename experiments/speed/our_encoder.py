@@ -6,11 +6,11 @@ import numpy as np
 from PIL import Image
 
 import bnnood
+from bnnood.data.images.pixels import conform
 from bnnood.data.opening import open_inputs
-from bnnood.data.pixels import conform
 from bnnood.features.dinov2_weights import load_dinov2
 from bnnood.features.pretrained import Backbone, PretrainedSource
-from bnnood.features.source import Request
+from bnnood.features.source import SourceOptions
 from bnnood.nn.dinov2 import SIDE
 from bnnood.nn.products import precision_to_fit_in
 from bnnood.runtime.tiles import join_rows
@@ -47,7 +47,7 @@ def from_files(task: Task) -> Timed:
     photographs.save(
         (photographs.enlarged(x, rng) if is_large else x for x in images[:count]), folder
     )
-    source = PretrainedSource.choose(open_inputs(folder), Request("dinov2", as_given=True))
+    source = PretrainedSource.choose(open_inputs(folder), SourceOptions("dinov2", as_given=True))
     assert source is not None
 
     def run() -> np.ndarray:

@@ -10,7 +10,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from bnnood import BnnoodError
-from bnnood.data.image_files import find_images
+from bnnood.data.images.image_files import find_images
 from experiments.lib.found_data import find_photographs
 
 _LARGE = (4000, 3000)

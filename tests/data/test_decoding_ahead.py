@@ -8,9 +8,9 @@ from synthetic import static, write_images
 import bnnood
 from bnnood import BnnoodError
 from bnnood.data.conversion import Conversion
-from bnnood.data.image_files import read_images
+from bnnood.data.images.image_files import read_images
+from bnnood.data.images.pixels import resize
 from bnnood.data.opening import open_inputs
-from bnnood.data.pixels import resize
 
 
 def test_threads_keep_the_order_and_stay_a_bounded_way_ahead(tmp_path):

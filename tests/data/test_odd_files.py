@@ -9,7 +9,7 @@ from synthetic import static
 
 from bnnood import BnnoodError
 from bnnood.data.categories import index_categories
-from bnnood.data.image_files import read_image, upright_size
+from bnnood.data.images.image_files import read_image, upright_size
 
 GREY = static(1, seed=0, side=16)[0, :10, :, 0]
 

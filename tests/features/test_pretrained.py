@@ -11,7 +11,7 @@ from synthetic import stripes
 
 import bnnood
 from bnnood import BnnoodError
-from bnnood.data.pixels import conform
+from bnnood.data.images.pixels import conform
 from bnnood.features.dinov2_weights import HUB_NAME, load_dinov2
 from bnnood.features.pretrained import Backbone
 from bnnood.runtime import backend

@@ -44,9 +44,9 @@ class Magnitudes(NetworkSource):
     kind = "magnitudes"
 
     @classmethod
-    def choose(cls, inputs, request):
-        wanted = request.encoder == cls.kind
-        return super().choose(inputs, request._replace(encoder=None)) if wanted else None
+    def choose(cls, inputs, options):
+        wanted = options.encoder == cls.kind
+        return super().choose(inputs, options._replace(encoder=None)) if wanted else None
 
     def encode(self, converted):
         return Encoded(np.abs(converted))

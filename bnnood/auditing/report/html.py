@@ -6,7 +6,7 @@ import numpy as np
 
 from bnnood.auditing.given_labels import UNLABELLED
 from bnnood.auditing.report.figures import confusion_figure
-from bnnood.data.thumbnails import as_jpeg, picture_of
+from bnnood.data.images.thumbnails import as_jpeg, picture_of
 from bnnood.report.page import figure_url, image_url, write_page
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.storage import PathLike

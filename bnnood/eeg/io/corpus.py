@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from bnnood.data.cells import plain_text
+from bnnood.data.tables.cells import plain_text
 from bnnood.eeg.events import Annotations, Event
 from bnnood.eeg.io.event_lists import read_event_list
 from bnnood.eeg.io.event_tables import read_event_table

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
-from bnnood.data.cells import plain_text
-from bnnood.data.table import read_rows
+from bnnood.data.tables.cells import plain_text
+from bnnood.data.tables.delimited import read_rows
 from bnnood.eeg.electrodes import parse_label
 from bnnood.eeg.events import Annotations, Event
 from bnnood.eeg.io.recording import MAX_SECONDS

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bnnood.data.thumbnails import picture_of
+from bnnood.data.images.thumbnails import picture_of
 from bnnood.ood.report.summary import Summary, most_unusual, summarise, verdict
 from bnnood.ood.result import Result
 from bnnood.ood.result_table import reasons_beside

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bnnood.data.table import write_table
+from bnnood.data.tables.delimited import write_table
 from bnnood.ood.result import Result
 from bnnood.ood.result_table import columns_of
 from bnnood.runtime.storage import PathLike

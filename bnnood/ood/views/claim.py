@@ -48,7 +48,7 @@ def _share(setting: Setting) -> Share:
     if not setting.has_classes:
         return Share(0.0)
     readiness = float(np.interp(setting.class_size, _CLASS_SIZES, (0, 1)))
-    return Share(readiness * _WEIGHTS.get(setting.nature, 0.0))
+    return Share(readiness * _WEIGHTS.get(setting.feature_kind, 0.0))
 
 
 CLAIM = View(

@@ -75,15 +75,15 @@ def _hotellings(state: Classes, vectors: jax.Array) -> jax.Array:
 
 
 def _class_share(setting: Setting) -> Share:
-    if setting.nature == "embeddings":
+    if setting.feature_kind == "embeddings":
         # It alone sees an embedding's length, which says little until it is extreme.
         return Share(2.0, floor=2.0)
-    return Share(0.5 if setting.nature == "photographs" else 0.0)
+    return Share(0.5 if setting.feature_kind == "photographs" else 0.0)
 
 
 def _between_share(setting: Setting) -> Share:
     weights = {"embeddings": 1.0, "photographs": 0.25, "table": 0.25}
-    return Share(weights.get(setting.nature, 0.0) if setting.has_classes else 0.0)
+    return Share(weights.get(setting.feature_kind, 0.0) if setting.has_classes else 0.0)
 
 
 CLASS = View(
@@ -97,7 +97,7 @@ CLASS = View(
 )
 CLASS_ANGLE = CLASS._replace(
     reason="an unusual combination of features",
-    share=lambda setting: Share(1.0 if setting.nature == "embeddings" else 0.0),
+    share=lambda setting: Share(1.0 if setting.feature_kind == "embeddings" else 0.0),
     fit=partial(fit, is_directions=True),
 )
 BETWEEN = CLASS._replace(reason="no class claims it", share=_between_share, score=between_classes)

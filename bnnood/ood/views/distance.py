@@ -83,7 +83,7 @@ def score(placed: PlacedBank, vectors: jax.Array) -> Finding:
 
 
 def _distance_share(setting: Setting) -> Share:
-    return Share({"photographs": 1.0, "table": 0.5}.get(setting.nature, 0.0))
+    return Share({"photographs": 1.0, "table": 0.5}.get(setting.feature_kind, 0.0))
 
 
 DISTANCE = View(
@@ -97,6 +97,6 @@ DISTANCE = View(
 )
 # An unfamiliar input often gives a classifier a short embedding, which is near to everything.
 ANGLE = DISTANCE._replace(
-    share=lambda setting: Share(2.0 if setting.nature == "embeddings" else 0.0),
+    share=lambda setting: Share(2.0 if setting.feature_kind == "embeddings" else 0.0),
     fit=partial(fit, is_directions=True),
 )

@@ -67,7 +67,7 @@ def _own_residuals(bank: PlacedBank, members: jax.Array) -> jax.Array:
 LOCAL = View(
     reason="unlike the rows that are most like it",
     vectors=lambda mean: mean.embedding,
-    share=lambda setting: Share(1.0 if setting.nature == "table" else 0.0),
+    share=lambda setting: Share(1.0 if setting.feature_kind == "table" else 0.0),
     fit=fit,
     score=score,
     state_type=Local,

@@ -12,7 +12,7 @@ def low_margin(nothing: dict, logits: jax.Array) -> Finding:
 
 
 def _share(setting: Setting) -> Share:
-    return Share(2.0 if setting.nature == "network" and setting.has_classes else 0.0)
+    return Share(2.0 if setting.feature_kind == "network" and setting.has_classes else 0.0)
 
 
 MARGIN = View(

@@ -28,7 +28,7 @@ def score(state: Whitened, vectors: jax.Array) -> Finding:
 
 
 def _embedding_share(setting: Setting) -> Share:
-    return Share(1.0 if setting.nature == "network" and not setting.has_features else 0.0)
+    return Share(1.0 if setting.feature_kind == "network" and not setting.has_features else 0.0)
 
 
 def _channels_share(setting: Setting) -> Share:
@@ -47,7 +47,7 @@ EMBEDDING = View(
 DIRECTION = EMBEDDING._replace(
     reason="an unusual combination of features",
     vectors=lambda mean: unit_length(mean.embedding),
-    share=lambda setting: Share(1.0 if setting.nature == "network" else 0.0),
+    share=lambda setting: Share(1.0 if setting.feature_kind == "network" else 0.0),
 )
 CHANNELS = EMBEDDING._replace(
     reason="unusual colour, contrast or sharpness",

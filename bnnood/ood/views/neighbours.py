@@ -39,7 +39,7 @@ def cosine_distance(state: Neighbours, vectors: jax.Array) -> Finding:
 NEIGHBOURS = View(
     reason="unlike any ordinary input",
     vectors=lambda mean: unit_length(mean.embedding),
-    share=lambda setting: Share(1.0 if setting.nature == "network" else 0.0),
+    share=lambda setting: Share(1.0 if setting.feature_kind == "network" else 0.0),
     fit=fit,
     score=cosine_distance,
     state_type=Neighbours,

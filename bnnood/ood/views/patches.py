@@ -161,7 +161,7 @@ def _share(setting: Setting) -> Share:
 
     Where they vary, each has some odd patch, and only an extreme one counts.
     """
-    if setting.nature != "photographs":
+    if setting.feature_kind != "photographs":
         return Share(0.0)
     return Share(20 ** (1 - setting.variety), floor=4 * setting.variety)
 

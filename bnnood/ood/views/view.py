@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from bnnood.features.source import Nature
+from bnnood.features.source import FeatureKind
 from bnnood.nn.sampler import Output
 
 NEAREST = 3
@@ -16,7 +16,7 @@ NEAREST = 3
 class Setting(NamedTuple):
     """What the ordinary data show at fit time. It decides how much each view counts."""
 
-    nature: Nature
+    feature_kind: FeatureKind
     has_classes: bool
     has_features: bool = False
     """Whether a network's early layers can be seen."""

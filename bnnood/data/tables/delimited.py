@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnnood.data.cells import is_number
+from bnnood.data.tables.cells import is_number
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.storage import PathLike, atomic_path
 

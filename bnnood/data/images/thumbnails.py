@@ -5,7 +5,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from bnnood.data import image_files, pixels
+from bnnood.data.images import image_files, pixels
 from bnnood.data.inputs import Inputs
 
 

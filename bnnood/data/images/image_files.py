@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import ExifTags, Image
 
-from bnnood.data.pixels import to_byte_scale
+from bnnood.data.images.pixels import to_byte_scale
 from bnnood.runtime.cores import usable_cores
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.folders import files_below

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bnnood.data.cells import code_text, roles_of, value_of
-from bnnood.data.table import MAX_TABLE_BYTES
+from bnnood.data.tables.cells import code_text, roles_of, value_of
+from bnnood.data.tables.delimited import MAX_TABLE_BYTES
 from bnnood.runtime.checks import sizes_apart
 from bnnood.runtime.errors import BnnoodError, import_extra
 

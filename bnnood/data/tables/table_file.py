@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from bnnood.data.cells import code_text, plain_number, roles_of, value_of
-from bnnood.data.table import Row, read_rows
-from bnnood.data.table_header import find_table
+from bnnood.data.tables.cells import code_text, plain_number, roles_of, value_of
+from bnnood.data.tables.delimited import Row, read_rows
+from bnnood.data.tables.table_header import find_table
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.progress import progress_bar
 

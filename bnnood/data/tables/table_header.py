@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from bnnood.data.cells import ROLES, is_number
-from bnnood.data.table import Row
+from bnnood.data.tables.cells import ROLES, is_number
+from bnnood.data.tables.delimited import Row
 from bnnood.runtime.errors import BnnoodError
 
 
