@@ -14,8 +14,7 @@ import bnnood
 from bnnood import Output, arht_test
 from bnnood.nn.layers import Dense, Params
 from bnnood.nn.sampler import sample_chunks
-from bnnood.nn.scaling import apply_scaled
-from bnnood.nn.trained import TrainedNetwork
+from bnnood.nn.trained import TrainedNetwork, apply_scaled
 from bnnood.ood.detectron import make_detectron
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.tiles import join_rows, row_count

@@ -18,11 +18,9 @@ from bnnood.nn.networks import (
     rebuild_network,
 )
 from bnnood.nn.sampler import Model
-from bnnood.nn.scaling import Scaling
-from bnnood.nn.trained import LEARNED, TrainedNetwork
+from bnnood.nn.trained import LEARNED, Scaling, TrainedNetwork
 from bnnood.runtime.errors import BnnoodError
-from bnnood.runtime.records import to_tree
-from bnnood.runtime.storage import Saved, Tree
+from bnnood.runtime.storage import Saved, Tree, to_tree
 from bnnood.training.job import Job
 
 logger = logging.getLogger("bnnood")

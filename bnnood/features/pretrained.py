@@ -15,7 +15,7 @@ from bnnood.data.inputs import Inputs
 from bnnood.features.dinov2_weights import Origin, Weights, load_dinov2, reload_dinov2
 from bnnood.features.network import NetworkSource
 from bnnood.features.source import Encoded, FeatureKind, SourceOptions
-from bnnood.nn import dinov2, products
+from bnnood.nn import dinov2
 from bnnood.nn.dinov2 import Dinov2
 from bnnood.nn.layers import Params
 from bnnood.nn.networks import IMAGE_NETWORKS
@@ -39,7 +39,7 @@ class Backbone:
         self, weights: Weights, patch_blocks: tuple[int, ...] = (), precision: str = "float32"
     ) -> None:
         self.precision = precision
-        module = weights.module._replace(products=products.products_in(precision))
+        module = weights.module._replace(products=dinov2.products_in(precision))
         params = replicate(module.prepared(weights.params))
         self._whole, self._lower = (
             Sampler(
@@ -77,7 +77,7 @@ class PretrainedSource(NetworkSource):
             conversion=Conversion("image", shape, jpeg_oversampling=_JPEG_OVERSAMPLING),
             architecture="linear",
             origin=found.origin,
-            backbone=Backbone(found, blocks, products.precision_to_fit_in()),
+            backbone=Backbone(found, blocks, dinov2.precision_to_fit_in()),
             patch_blocks=blocks,
         )
 

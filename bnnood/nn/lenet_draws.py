@@ -13,7 +13,6 @@ import jax.numpy as jnp
 from bnnood.nn.convolution import block_filters
 from bnnood.nn.layers import Params
 from bnnood.nn.sampler import Output
-from bnnood.nn.scaling import Scaling, scaled_inputs, whitened_weights
 from bnnood.runtime.backend import materialise
 
 _KERNEL_SIDE = 5
@@ -39,9 +38,8 @@ def suits(params: Params) -> bool:
     return len(params["dense0"]["kernel_mu"]) == _LAST_SIDE**2 * channels
 
 
-def arrange(scaling: Scaling, weights: Params) -> dict[str, Layer]:
+def arrange(weights: Params) -> dict[str, Layer]:
     """One draw, as `evaluate` takes it."""
-    weights = whitened_weights(scaling, weights)
     kernels = {name: layer["kernel"] for name, layer in weights.items() if "kernel" in layer}
     kernels["conv1"] = block_filters(kernels["conv1"], _TAPS)
     by_pixel = kernels["dense0"].reshape(_LAST_SIDE**2, -1, kernels["dense0"].shape[-1])
@@ -52,9 +50,9 @@ def arrange(scaling: Scaling, weights: Params) -> dict[str, Layer]:
     }
 
 
-def evaluate(scaling: Scaling, groups: dict[str, Layer], images: jax.Array) -> Output:
+def evaluate(groups: dict[str, Layer], images: jax.Array) -> Output:
     """From draws on the axes `(groups, draws)`, to leaves of `(groups, images, draws, ...)`."""
-    corners = _first_patches(scaled_inputs(scaling, images))
+    corners = _first_patches(images)
 
     def of_group(layers: dict[str, Layer]) -> Output:
         first = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), layers["conv0"])

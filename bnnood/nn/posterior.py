@@ -10,8 +10,6 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
-from bnnood.stats.gaussian import diagonal_kl
-
 _ByPath = dict[tuple[str, ...], jax.Array]
 
 
@@ -72,7 +70,9 @@ def posterior_kl(
     """
     chex.assert_rank([jnp.asarray(prior_mean), jnp.asarray(prior_scale)], 0)
     mu, rho = _flat_posterior(params)
-    return diagonal_kl(mu, _log_softplus(rho), prior_mean, jnp.log(prior_scale))
+    log_ratio = _log_softplus(rho) - jnp.log(prior_scale)
+    shift = (mu - prior_mean) / prior_scale
+    return jnp.sum((jnp.exp(2 * log_ratio) + shift**2 - 1) / 2 - log_ratio)
 
 
 def draw_flat(key: jax.Array, params: Mapping[str, Any]) -> jax.Array:

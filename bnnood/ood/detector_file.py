@@ -15,7 +15,7 @@ from bnnood.ood.migration import from_version_1
 from bnnood.runtime import storage
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.randomness import require_same_streams, sample_streams
-from bnnood.runtime.records import from_tree, to_tree
+from bnnood.runtime.storage import from_tree, to_tree
 
 KIND = "detector"
 VERSION = 2

@@ -11,7 +11,7 @@ from bnnood.ood.evidence import assigned_classes
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.randomness import pinned_settings
 from bnnood.stats.flags import apply_rule, make_rule
-from bnnood.stats.intervals import Estimate, auroc_of, share_of
+from bnnood.stats.metrics import Estimate, auroc_of, share_of
 
 _SURPRISING = 0.025
 _REUSED_SHARE = 0.5

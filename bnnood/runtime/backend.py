@@ -7,16 +7,17 @@ everything at once. Both give the same numbers, up to rounding.
 
 import contextlib
 import math
+import os
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from threadpoolctl import ThreadpoolController
 
-from bnnood.runtime.cores import processor_listing
 from bnnood.runtime.tiles import power_of_two_below
 
 _CACHED_NUMBERS = 2**16
@@ -105,3 +106,17 @@ def lapack_per_device() -> contextlib.AbstractContextManager:
 def _thread_pools() -> ThreadpoolController:
     import_module("scipy.linalg")  # JAX uses SciPy's LAPACK, which must be loaded to be found.
     return ThreadpoolController()
+
+
+def usable_cores() -> int:
+    """A batch job or a container may have fewer than the machine."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@cache
+def processor_listing() -> str:
+    """Linux's description of the cores, with their name and flags. It is empty elsewhere."""
+    listing = Path("/proc/cpuinfo")
+    return listing.read_text(encoding="utf-8") if listing.exists() else ""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jax
 
-from bnnood.runtime.cores import usable_cores
+from bnnood.runtime.backend import usable_cores
 
 _MOST_CPU_DEVICES = 8
 MAX_CACHE_BYTES = 2**29

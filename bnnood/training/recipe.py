@@ -7,8 +7,7 @@ import numpy as np
 
 from bnnood.nn.layers import Params, initialise
 from bnnood.nn.networks import Network, describe_network
-from bnnood.nn.scaling import fit_scaling
-from bnnood.nn.trained import LEARNED, TrainedNetwork
+from bnnood.nn.trained import LEARNED, TrainedNetwork, fit_scaling
 from bnnood.runtime.storage import PathLike
 from bnnood.training import tasks
 from bnnood.training.augment import Augmentation

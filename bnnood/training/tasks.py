@@ -6,7 +6,7 @@ import optax
 
 from bnnood.nn.layers import Params
 from bnnood.nn.networks import Network
-from bnnood.nn.scaling import Scaling, apply_scaled
+from bnnood.nn.trained import Scaling, apply_scaled
 from bnnood.runtime.binding import bind
 from bnnood.training.augment import Augmentation, augment
 from bnnood.training.objective import Batch, Objective, Predict, supervised, with_modes

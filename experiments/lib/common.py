@@ -15,7 +15,7 @@ import numpy as np
 
 from bnnood.cli.messages import plain_errors
 from bnnood.ood.methods import METHODS
-from bnnood.runtime.cores import processor_listing, usable_cores
+from bnnood.runtime.backend import processor_listing, usable_cores
 from bnnood.runtime.program import configure_program
 from bnnood.runtime.storage import write_text
 from experiments.lib.named_data import Dataset, load_named

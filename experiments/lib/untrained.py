@@ -10,8 +10,7 @@ from bnnood.data.conversion import Conversion
 from bnnood.features.network import NetworkSource
 from bnnood.nn.layers import initialise
 from bnnood.nn.networks import LeNet, Network
-from bnnood.nn.scaling import fit_scaling
-from bnnood.nn.trained import TrainedNetwork
+from bnnood.nn.trained import TrainedNetwork, fit_scaling
 from bnnood.ood.contract import Reference
 from bnnood.ood.fitting import calibrate
 

@@ -11,8 +11,7 @@ from bnnood.data.opening import open_inputs
 from bnnood.features.dinov2_weights import load_dinov2
 from bnnood.features.pretrained import Backbone, PretrainedSource
 from bnnood.features.source import SourceOptions
-from bnnood.nn.dinov2 import SIDE
-from bnnood.nn.products import precision_to_fit_in
+from bnnood.nn.dinov2 import SIDE, precision_to_fit_in
 from bnnood.runtime.tiles import join_rows
 from experiments.speed import photographs
 from experiments.speed.work import PHOTOGRAPHS, Case, Task, Timed

@@ -21,7 +21,7 @@ from bnnood.nn.trained import TrainedNetwork
 from bnnood.noisy import objectives
 from bnnood.ood.methods import arht_paper
 from bnnood.runtime.devices import replicate
-from bnnood.runtime.records import to_tree
+from bnnood.runtime.storage import to_tree
 from bnnood.stats.moments import accumulate
 from bnnood.training import tasks
 from bnnood.training.objective import Batch, Objective

@@ -1,6 +1,7 @@
 """DINOv2 in PyTorch and in ONNX Runtime, from decoded images or from JPEG files."""
 
 import logging
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -13,7 +14,6 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bnnood.runtime.cores import usable_cores
 from experiments.speed.pytorch import DEVICE
 from experiments.speed.pytorch_networks import Weights, by_head
 from experiments.speed.work import INT8, PHOTOGRAPHS, Case, Peer, Task
@@ -68,7 +68,7 @@ def prepare(task: Task, case: Case, form: str, batch: int) -> Peer:
 
     def run() -> np.ndarray:
         files = sorted((task.folder / PHOTOGRAPHS).glob("*.jpg"))
-        with ThreadPoolExecutor(usable_cores()) as threads:
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
             images = iter(case["input"]) if "input" in case else threads.map(_decode, files)
             return np.concatenate([encode(_scaled(piece)) for piece in _batches(images, batch)])
 
@@ -102,7 +102,7 @@ def _in_onnx_runtime(model: nn.Module, batch: int, folder: Path, is_int8: bool) 
         quantize_dynamic(path, quantised, per_channel=True, reduce_range=True)
         path = quantised
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = usable_cores()
+    options.intra_op_num_threads = len(os.sched_getaffinity(0))
     session = onnxruntime.InferenceSession(path, options)
     return lambda pixels: session.run(None, {"pixels": pixels})[0]
 

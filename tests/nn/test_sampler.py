@@ -8,8 +8,7 @@ from bnnood.nn import sampler
 from bnnood.nn.layers import initialise
 from bnnood.nn.networks import CNN, LeNet, ResNet18
 from bnnood.nn.sampler import Model, Output, sample, sample_chunks
-from bnnood.nn.scaling import apply_scaled, fit_scaling
-from bnnood.nn.trained import TrainedNetwork
+from bnnood.nn.trained import TrainedNetwork, apply_scaled, fit_scaling
 
 KEYS = jax.random.split(jax.random.key(0), 6)
 IMAGES = np.random.default_rng(0).integers(0, 256, (40, 32, 32, 1), np.uint8)

@@ -15,11 +15,9 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 from synthetic import blobs
 
-from bnnood.nn import flows
 from bnnood.nn.networks import Linear
 from bnnood.nn.sampler import Model, Output, sample
-from bnnood.nn.scaling import Scaling
-from bnnood.nn.trained import MEMBERS, TrainedNetwork
+from bnnood.nn.trained import MEMBERS, Scaling, TrainedNetwork
 from bnnood.ood.contract import Reference, keys_of
 from bnnood.ood.detectron import disagreement_loss, make_detectron
 from bnnood.ood.methods import METHODS, ensemble, evidential, kendall_gal, postnet, prior_network
@@ -113,7 +111,7 @@ def test_a_prior_networks_outliers_have_twice_the_spread_of_the_batch():
 
 
 def test_a_flows_density_integrates_to_one_and_postnets_evidence_to_the_class_sizes():
-    bent = jax.tree.map(lambda x: 2 * x, flows.initial_flows(KEY, 3, 6, 2))
+    bent = jax.tree.map(lambda x: 2 * x, postnet.initial_flows(KEY, 3, 6, 2))
     axis = np.linspace(-14, 14, 701, dtype=np.float32)
     grid, cell = np.stack(np.meshgrid(axis, axis), axis=-1), (axis[1] - axis[0]) ** 2
     state = postnet.PostnetState(None, bent, np.array([1.0, 10, 300]), 0.0, 1.0, 0.0)

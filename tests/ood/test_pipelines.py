@@ -16,7 +16,7 @@ from synthetic import blobs, orders, plates, stripes
 import bnnood
 from bnnood import BnnoodError, BnnoodWarning
 from bnnood.sklearn import OutlierDetector
-from bnnood.stats.intervals import auroc_of
+from bnnood.stats.metrics import auroc_of
 
 CHECKS_THAT_CANNOT_APPLY = {
     "check_n_features_in_after_fitting": "it fits on 15 rows, and calibration takes 20",

@@ -15,10 +15,9 @@ from bnnood import nn, stats
 from bnnood.data.conversion import Conversion
 from bnnood.data.opening import open_inputs
 from bnnood.features.dinov2_weights import load_dinov2
+from bnnood.nn.dinov2 import Products
 from bnnood.nn.networks import CNN
-from bnnood.nn.products import Products
-from bnnood.nn.scaling import Scaling
-from bnnood.nn.trained import TrainedNetwork
+from bnnood.nn.trained import Scaling, TrainedNetwork
 from bnnood.noisy.bundl import bundl_uncertainty
 from bnnood.ood.methods import arht_paper
 from bnnood.ood.views import distance, patches

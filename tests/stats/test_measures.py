@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpyro.distributions import MultivariateNormal, kl_divergence
+from numpyro.distributions import Normal, kl_divergence
 from scipy import special, stats
 
-from bnnood.stats.gaussian import diagonal_kl, full_kl
+from bnnood.nn.posterior import posterior_kl
 from bnnood.stats.metrics import ranking_metrics
 from bnnood.stats.surprise import fit_surprise, surprise
 from bnnood.stats.uncertainty import log_doubt, predictive_entropy
@@ -13,16 +13,11 @@ from bnnood.stats.uncertainty import log_doubt, predictive_entropy
 
 @given(st.integers(0, 999))
 def test_gaussian_kl_matches_numpyro(seed):
-    rng = np.random.default_rng(seed)
-    means, factors = rng.normal(size=(2, 4)), rng.normal(size=(2, 4, 4))
-    full = factors @ factors.swapaxes(1, 2) + np.eye(4)
-    expected = kl_divergence(*map(MultivariateNormal, means, full))
-    assert full_kl(means[0], full[0], means[1], full[1]) == pytest.approx(float(expected), rel=1e-4)
-    logs = rng.normal(size=(2, 4))
-    expected = kl_divergence(*map(MultivariateNormal, means, map(np.diag, np.exp(2 * logs))))
-    assert diagonal_kl(means[0], logs[0], means[1], logs[1]) == pytest.approx(
-        float(expected), rel=1e-4
-    )
+    mu, rho, (mean, log_scale, *_) = np.random.default_rng(seed).normal(size=(3, 4))
+    prior = Normal(mean, np.exp(log_scale))
+    expected = kl_divergence(Normal(mu, np.logaddexp(0, rho)), prior).sum()
+    found = posterior_kl({"w_mu": mu, "w_rho": rho}, prior.loc, prior.scale)
+    assert found == pytest.approx(float(expected), rel=1e-4)
 
 
 def test_entropy_and_doubt_are_of_the_mean_probabilities():

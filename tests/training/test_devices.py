@@ -13,8 +13,7 @@ import pytest
 from bnnood.nn.layers import initialise
 from bnnood.nn.networks import CNN
 from bnnood.nn.sampler import sample, sample_chunks
-from bnnood.nn.scaling import fit_scaling
-from bnnood.nn.trained import TrainedNetwork
+from bnnood.nn.trained import TrainedNetwork, fit_scaling
 from bnnood.runtime import backend
 from bnnood.training import elbo, tasks
 from bnnood.training.augment import Augmentation

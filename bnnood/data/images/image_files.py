@@ -13,7 +13,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from bnnood.data.images.pixels import to_byte_scale
-from bnnood.runtime.cores import usable_cores
+from bnnood.runtime.backend import usable_cores
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.folders import files_below
 

@@ -17,7 +17,7 @@ from bnnood.ood.averaging import DRAWS, average, averaged_outputs, reference_out
 from bnnood.ood.contract import DrawKeys, Explanation, Method, Reference, fix_keys
 from bnnood.ood.views import VIEWS
 from bnnood.ood.views.view import Finding, Setting, Share, View
-from bnnood.runtime.records import from_tree, to_tree
+from bnnood.runtime.storage import from_tree, to_tree
 from bnnood.runtime.tiles import map_tiles
 from bnnood.stats.surprise import SurpriseScale, fit_surprise, surprise
 

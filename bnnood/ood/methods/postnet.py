@@ -1,7 +1,8 @@
 """The posterior network (arXiv 2006.09239): evidence is a class's size times its latent density.
 
 The outputs are the latent point, before it is normalised. Evidence is kept as its logarithm, which
-still orders inputs far from every class.
+still orders inputs far from every class. Each class's density is a radial flow (arXiv 1505.05770),
+which maps a point to a standard normal one.
 """
 
 from functools import partial
@@ -13,7 +14,6 @@ import numpy as np
 from jax.scipy.special import digamma
 from jax.typing import ArrayLike
 
-from bnnood.nn import flows
 from bnnood.nn.layers import Params
 from bnnood.nn.sampler import Model, Output
 from bnnood.nn.trained import LEARNED, TrainedNetwork
@@ -32,6 +32,8 @@ _ENTROPY_WEIGHT = 1e-5
 _LEAST_BATCH = 32
 """For the batch norm, which takes its statistics from one micro-batch."""
 _EPSILON = 1e-5
+_GAIN = 5.0
+"""A flow's parameters are stored divided by this, so that Adam moves them far in a short run."""
 
 
 class PostnetState(NamedTuple):
@@ -46,11 +48,36 @@ class PostnetState(NamedTuple):
     epsilon: ArrayLike
 
 
+def initial_flows(key: jax.Array, count: int, layers: int, width: int) -> Params:
+    """`count` flows, stacked. Each starts near the identity."""
+    shapes = {"centre": (count, layers, width), "reach": (count, layers), "pull": (count, layers)}
+    return {
+        name: jax.random.uniform(part, shape, minval=-1, maxval=1) / (_GAIN * width**0.5)
+        for part, (name, shape) in zip(jax.random.split(key, 3), shapes.items(), strict=True)
+    }
+
+
+def log_density(flow: Params, points: jax.Array) -> jax.Array:
+    """Of points `(..., width)` under one flow."""
+    width = points.shape[-1]
+
+    def layer(z: jax.Array, stored: Params) -> tuple[jax.Array, jax.Array]:
+        offset = z - _GAIN * stored["centre"]
+        reach = jax.nn.softplus(_GAIN * stored["reach"])
+        pull = jax.nn.softplus(_GAIN * stored["pull"]) - reach  # Above -reach it is invertible.
+        decay = 1 / (reach + jnp.sqrt(jnp.sum(offset**2, axis=-1) + 1e-12))
+        log_volume = (width - 1) * jnp.log1p(pull * decay) + jnp.log1p(reach * pull * decay**2)
+        return z + (pull * decay)[..., None] * offset, log_volume
+
+    normal, log_volumes = jax.lax.scan(layer, points, flow)
+    return jax.scipy.stats.norm.logpdf(normal).sum(axis=-1) + log_volumes.sum(axis=0)
+
+
 @jax.jit
 def log_evidence(state: PostnetState, latent: jax.Array) -> jax.Array:
     """`log(N_c q_c(z))`, with the classes on a new last axis."""
     points = (latent - state.mean) * jax.lax.rsqrt(state.variance + state.epsilon)
-    density = jax.vmap(flows.log_density, (0, None), -1)(state.flows, points)
+    density = jax.vmap(log_density, (0, None), -1)(state.flows, points)
     return jnp.log(state.counts) + density
 
 
@@ -85,7 +112,7 @@ def train(job: Job) -> TrainedNetwork:
         micro_batch_size=max(schedule.micro_batch_size, _LEAST_BATCH),
     )
     job = job.plain(outputs=LATENT_WIDTH)._replace(recipe=job.recipe._replace(schedule=schedule))
-    learned = flows.initial_flows(jax.random.fold_in(job.key, 1), classes, LAYERS, LATENT_WIDTH)
+    learned = initial_flows(jax.random.fold_in(job.key, 1), classes, LAYERS, LATENT_WIDTH)
     return job.train(partial(task, _counts(job.data["target"], classes)), learned)
 
 
