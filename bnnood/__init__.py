@@ -7,16 +7,15 @@ from bnnood.runtime.exports import lazy_exports
 
 if TYPE_CHECKING:
     from bnnood import eeg, nn, sklearn, stats, training
-    from bnnood.auditing.result import Audit
-    from bnnood.auditing.run import audit
+    from bnnood.auditing.run import Audit, audit
     from bnnood.nn.sampler import Output
     from bnnood.noisy.bundl import bundl_loss, bundl_multiclass_loss, bundl_uncertainty
     from bnnood.noisy.own_model import train_bundl
     from bnnood.ood.detector import Detector, load
     from bnnood.ood.evaluation import evaluate
-    from bnnood.ood.fitting import fit
+    from bnnood.ood.fitting.fit import fit
     from bnnood.ood.report.html import write_report
-    from bnnood.ood.result import Result
+    from bnnood.ood.scoring.result import Result
     from bnnood.stats.flags import flag
     from bnnood.stats.two_sample import arht_test
 
@@ -48,10 +47,10 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {
-        "Audit": "auditing.result",
+        "Audit": "auditing.run",
         "Detector": "ood.detector",
         "Output": "nn.sampler",
-        "Result": "ood.result",
+        "Result": "ood.scoring.result",
         "arht_test": "stats.two_sample",
         "audit": "auditing.run",
         "bundl_loss": "noisy.bundl",
@@ -59,7 +58,7 @@ __getattr__ = lazy_exports(
         "bundl_uncertainty": "noisy.bundl",
         "eeg": "eeg",
         "evaluate": "ood.evaluation",
-        "fit": "ood.fitting",
+        "fit": "ood.fitting.fit",
         "flag": "stats.flags",
         "load": "ood.detector",
         "nn": "nn",

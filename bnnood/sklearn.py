@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bnnood.data.tables.frames import is_frame
-from bnnood.ood.fitting import fit
+from bnnood.ood.fitting.fit import fit
 from bnnood.runtime.errors import warn
 from bnnood.stats.flags import make_rule
 

@@ -13,7 +13,7 @@ from bnnood.features.network import NetworkSource
 from bnnood.nn.networks import MLP
 from bnnood.nn.sampler import Model, Output, sample_chunks
 from bnnood.ood.contract import Reference, fix_keys, keys_of
-from bnnood.ood.fitting import calibrate
+from bnnood.ood.fitting.split import calibrate
 from bnnood.ood.methods import ensemble, kendall_gal, mc_dropout
 from bnnood.runtime.binding import bind
 from bnnood.stats.conformal import conformal_p_values

@@ -9,7 +9,7 @@ import numpy as np
 
 import bnnood
 from bnnood import BnnoodError, Detector
-from bnnood.data.splits import Splits
+from bnnood.data.dependence import Splits
 from bnnood.training.augment import Augmentation
 from bnnood.training.recipe import Recipe
 from bnnood.training.schedule import Schedule

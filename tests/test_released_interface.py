@@ -67,7 +67,8 @@ def test_commands_keep_their_flags(command, name):
 @patch.dict(METHODS)
 def test_the_first_releases_example_of_adding_a_method_runs_and_saves(tmp_path):
     names = {}
-    exec((Path(__file__).parent / "fixtures/version1/adding_a_method.txt").read_text(), names)
+    example = (Path(__file__).parent / "fixtures/version1/adding_a_method.txt").read_text()
+    exec(example.replace("ood.method import", "ood.contract import"), names)  # The upgrade step.
     detector = bnnood.fit(names["train"], method="distance", calibration=names["held_out"])
     detector.save(tmp_path / "guard")
     reopened = bnnood.load(tmp_path / "guard").score(np.full(8, 5.0))

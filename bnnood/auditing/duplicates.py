@@ -1,9 +1,8 @@
 """Inputs that are the same, or the same but for resizing, compression or rounding."""
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from bnnood.data.copies import connected_groups
 from bnnood.stats.nearest import nearest_unrelated
 
 MOST_NEAR_COPIES = 30
@@ -21,8 +20,7 @@ def find_copies(fingerprints: np.ndarray, sketches: np.ndarray | None) -> np.nda
     each = np.arange(len(firsts))
     nearest = nearest_unrelated(sketches[firsts], each, each, count, "Looking for copies")
     rows, places = np.nonzero(nearest.distances <= _reach(nearest.distances)[:, None])
-    links = coo_array((np.ones(len(rows)), (rows, nearest.rows[rows, places])), (len(each),) * 2)
-    return connected_components(links, directed=False)[1][copy_of]
+    return connected_groups(rows, nearest.rows[rows, places], len(each))[copy_of]
 
 
 def numbered_groups(copy_of: np.ndarray) -> np.ndarray:

@@ -7,17 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bnnood.auditing.duplicates import find_copies, numbered_groups
+from bnnood.auditing.findings import Findings, Workings
 from bnnood.auditing.given_labels import UNLABELLED, given_labels
 from bnnood.auditing.reading import read_inputs
-from bnnood.auditing.result import Audit, Workings
 from bnnood.auditing.strangers import FENCE, score_strangers
-from bnnood.data.copies import join_copies
+from bnnood.data.dependence import find_dependence
 from bnnood.data.groups import groups_of
 from bnnood.data.opening import open_inputs
+from bnnood.data.tables.delimited import write_table
 from bnnood.noisy.probe import judge_features
 from bnnood.noisy.transitions import expected_counts
 from bnnood.runtime.checks import require_seed
-from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.errors import BnnoodError, import_extra, warn
 from bnnood.runtime.randomness import key_of, pinned_settings
 from bnnood.runtime.storage import PathLike
 
@@ -27,6 +28,33 @@ MIN_INPUTS = 10
 MAX_INPUTS = 1_000_000
 _AMBIGUOUS = 0.5
 """In bits: the entropy of odds of about eight to one."""
+_COLUMNS = "id label suggested label_doubt label_issue score p_value duplicate_group stranger note"
+
+
+class Audit(Findings):
+    """What `bnnood.audit` found, and the ways to write it out."""
+
+    def to_frame(self) -> Any:
+        """The table that `bnnood audit` writes, as a pandas frame whose index is `id` too."""
+        pandas = import_extra("pandas", "pandas")
+        frame = pandas.DataFrame(self._columns(), index=list(self.id))
+        return frame.astype({"duplicate_group": "Int64"})
+
+    def write_csv(self, path: PathLike) -> None:
+        """One row for each input, in their own order."""
+        table = self._columns()
+        write_table(path, table, zip(*table.values(), strict=True))
+
+    def write_report(self, path: PathLike) -> None:
+        """A self-contained HTML page to work through, worst first."""
+        from bnnood.auditing.report import write_audit_report  # matplotlib is slow to import.
+
+        write_audit_report(self, path)
+
+    def _columns(self) -> dict[str, Any]:
+        groups = [None if group < 0 else group for group in self.duplicate_group.tolist()]
+        table = {name: getattr(self, name) for name in _COLUMNS.split()}
+        return table | {"id": list(self.id), "duplicate_group": groups}
 
 
 @pinned_settings()
@@ -65,8 +93,7 @@ def audit(
     copy_of = each
     if reading.fingerprints is not None:
         copy_of = find_copies(reading.fingerprints, reading.sketches)
-    related = join_copies(copy_of, given_groups)
-    related = each if related is None else related
+    related = find_dependence(len(inputs), given_groups, copy_of).groups
     if len(np.unique(related)) < 3:
         raise BnnoodError(
             "These inputs are all copies of one or two, or in one or two groups, so none can be "

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.datasets import load_digits
 
-from bnnood.ood.fitting import fit
-from bnnood.ood.result import Result
+from bnnood.ood.fitting.fit import fit
+from bnnood.ood.scoring.result import Result
 from bnnood.report.figures import gallery, save_figure
 from bnnood.stats.error_rates import over_fits, realised_rates
 from bnnood.stats.flags import Rule

@@ -158,8 +158,8 @@ def score(
     rule = make_rule(fdr if is_named else DEFAULT_FDR, fwer, alpha, procedure)
     written = [out, report, json_file]
     prepare_together(written, [file, data, model])
-    from bnnood.ood.report.scores_csv import write_scores
     from bnnood.ood.report.summary import as_json, summarise
+    from bnnood.ood.scoring.result import write_scores
 
     detector = bnnood.load(file, model=model, encoder=encoder)
     result = detector.score(data, skip_unreadable=skip_unreadable)
@@ -217,7 +217,7 @@ def recalibrate(
 
 def _print_summary(result: "bnnood.Result", summary: Any) -> None:
     from bnnood.ood.report.summary import most_unusual, verdict
-    from bnnood.ood.result_table import reasons_beside
+    from bnnood.ood.scoring.result import reasons_beside
 
     print(f"{summary.headline}.\n{summary.promise}")
     if summary.suspects:

@@ -6,6 +6,8 @@ import math
 import numpy as np
 import scipy  # Its parts load on first use.
 
+from bnnood.stats.nearest import nearest_unrelated
+
 _NATURAL_SHARE = 0.1
 _FEW_OTHERS = 5
 _NEAR_GAP = 0.33
@@ -45,19 +47,10 @@ def repeat_by_nature(rows: np.ndarray, prints: np.ndarray) -> bool:
     return by_chance >= _NATURAL_SHARE * min(repeats, len(distinct))
 
 
-def join_copies(prints: np.ndarray, groups: np.ndarray | None) -> np.ndarray | None:
-    """Groups in which identical inputs are together too. `groups` itself if nothing repeats."""
-    distinct, copy_of = np.unique(prints, return_inverse=True)
-    if len(distinct) == len(prints):
-        return groups
-    if groups is None:
-        return copy_of
-    nodes = len(distinct) + groups.max() + 1
-    links = scipy.sparse.coo_array(
-        (np.ones(len(prints)), (copy_of, len(distinct) + groups)), (nodes, nodes)
-    )
-    _, component = scipy.sparse.csgraph.connected_components(links, directed=False)
-    return np.unique(component[copy_of], return_inverse=True)[1]
+def connected_groups(firsts: np.ndarray, seconds: np.ndarray, count: int) -> np.ndarray:
+    """A number for each of `count` things, which it shares with all that these pairs link it to."""
+    links = scipy.sparse.coo_array((np.ones(len(firsts)), (firsts, seconds)), (count, count))
+    return scipy.sparse.csgraph.connected_components(links, directed=False)[1]
 
 
 def near_copies(rows: np.ndarray, groups: np.ndarray) -> tuple[float, tuple[int, int]]:
@@ -71,19 +64,18 @@ def near_copies(rows: np.ndarray, groups: np.ndarray) -> tuple[float, tuple[int,
     if sum(is_measured) < _LEAST_COLUMNS:
         return 0.0, (0, 0)
     points = points[:, is_measured]
-    points = (points - points.mean(axis=0)) / points.std(axis=0)
-    queries = points[:_SAMPLED_QUERIES]
-    lengths = np.sum(points**2, axis=1)
-    squared = lengths[: len(queries), None] + lengths - 2 * queries @ points.T
-    is_exact_copy = squared < 1e-9
-    is_related = groups[chosen[: len(queries)], None] == groups[chosen]
-    squared[is_exact_copy | is_related] = np.nan
-    nearest = np.sort(squared, axis=1)[:, : min(_MOST_COPIES, len(points) // 4) + 1]
-    has_copy = np.any(nearest[:, :-1] < _NEAR_GAP**2 * nearest[:, 1:], axis=1)
+    points = np.float32((points - points.mean(axis=0)) / points.std(axis=0))
+    count = min(_MOST_COPIES, len(points) // 4) + 1
+    each = np.arange(len(points))
+    nearest = nearest_unrelated(
+        points, groups[chosen], each, count, queries=each[:_SAMPLED_QUERIES]
+    )
+    distances = np.where(np.isfinite(nearest.distances), nearest.distances, np.nan)
+    has_copy = np.any(distances[:, :-1] < _NEAR_GAP * distances[:, 1:], axis=1)
     if not has_copy.any():
         return 0.0, (0, 0)
     first = int(np.argmax(has_copy))
-    return float(has_copy.mean()), (int(chosen[first]), int(chosen[np.nanargmin(squared[first])]))
+    return float(has_copy.mean()), (int(chosen[first]), int(chosen[nearest.rows[first, 0]]))
 
 
 def _as_bytes(row: np.ndarray) -> bytes:

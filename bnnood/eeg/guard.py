@@ -11,10 +11,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from bnnood.data.splits import MIN_EXAMPLES
+from bnnood.data.dependence import MIN_EXAMPLES
 from bnnood.eeg.profile import STRETCH, Profile
 from bnnood.ood.detector import Detector
-from bnnood.ood.fitting import fit
+from bnnood.ood.fitting.fit import fit
 from bnnood.runtime.errors import BnnoodWarning, warn
 
 LEVEL = 0.05

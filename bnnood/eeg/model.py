@@ -8,8 +8,8 @@ from bnnood.eeg.signal import SignalSettings
 from bnnood.features.source import SourceOptions
 from bnnood.nn.layers import Params
 from bnnood.noisy.classifier import Classifier
-from bnnood.ood import detector_file
 from bnnood.ood.detector import Detector, described
+from bnnood.ood.saving import detector_file
 from bnnood.runtime import storage
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.randomness import (

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from bnnood.data import copies
 from bnnood.data.categories import index_categories
+from bnnood.data.dependence import find_dependence
 from bnnood.nn.layers import Params
 from bnnood.nn.sampler import Output
 from bnnood.noisy.bundl import NOISES
@@ -146,9 +147,8 @@ def _head(
 def _related(rows: np.ndarray, groups: ArrayLike | None) -> np.ndarray:
     given = None if groups is None else index_categories(groups, len(rows), "the groups")[1]
     fingerprints = copies.fingerprints(rows)
-    if not copies.repeat_by_nature(rows, fingerprints):
-        given = copies.join_copies(fingerprints, given)
-    return np.arange(len(rows)) if given is None else given
+    copy_of = None if copies.repeat_by_nature(rows, fingerprints) else fingerprints
+    return find_dependence(len(rows), given, copy_of).groups
 
 
 def _as_arrays(

@@ -8,18 +8,17 @@ from typing import Any, Self
 import numpy as np
 
 from bnnood.data import copies
+from bnnood.data.dependence import Dependence
 from bnnood.data.inputs import Inputs
 from bnnood.data.opening import is_stream_of_inputs, open_inputs, open_pieces
 from bnnood.features.source import Encoded, Source, SourceOptions
-from bnnood.ood import detector_file
-from bnnood.ood.calibration import Calibration
+from bnnood.ood.calibration import Calibration, Ties
 from bnnood.ood.contract import State
-from bnnood.ood.evidence import Evidence, as_side, assigned_classes
-from bnnood.ood.familiar import Familiar
-from bnnood.ood.result import Result
-from bnnood.ood.scoring import Scored, Scorer
-from bnnood.ood.streaming import score_stream
-from bnnood.ood.ties import Ties
+from bnnood.ood.reference_index import ReferenceIndex
+from bnnood.ood.saving import detector_file
+from bnnood.ood.scoring.evidence import Evidence, as_side, assigned_classes
+from bnnood.ood.scoring.result import Result
+from bnnood.ood.scoring.scorer import Scored, Scorer, score_stream
 from bnnood.runtime import storage
 from bnnood.runtime.randomness import pinned_settings
 from bnnood.runtime.storage import PathLike
@@ -38,7 +37,7 @@ class Detector:
     method: str
     state: State
     calibration: Calibration
-    familiar: Familiar = Familiar()  # noqa: RUF009
+    reference_index: ReferenceIndex = ReferenceIndex()  # noqa: RUF009
 
     def __repr__(self) -> str:
         return (
@@ -87,7 +86,13 @@ class Detector:
             calibration_scores=self.calibration_scores,
             least_p_value=least,
             evidence=Evidence(
-                inputs, self.source, self.state, self.familiar, scored, self.calibration, kept
+                inputs,
+                self.source,
+                self.state,
+                self.reference_index,
+                scored,
+                self.calibration,
+                kept,
             ),
         )
 
@@ -95,7 +100,7 @@ class Detector:
     def recalibrate(self, ordinary: Any, *, skip_unreadable: bool = False) -> Self:
         """A copy whose p-values refer to `ordinary`: inputs that it was not fitted on."""
         scored, prints = score_ordinary(self, ordinary, skip_unreadable, "Calibrating")
-        self.familiar.require_held_out(prints)
+        self.reference_index.require_held_out(prints)
         return calibrated(self, scored, per_class=self.calibration.strata is not None)
 
     def save(self, path: PathLike) -> None:
@@ -121,7 +126,7 @@ class Detector:
         return self._scorer.score(chunks, len(inputs), description, start, self._ties.settle)
 
     def _rank(self, scored: Scored) -> tuple[np.ndarray, np.ndarray]:
-        strata = assigned_classes(self.familiar, scored)
+        strata = assigned_classes(self.reference_index, scored)
         return self.calibration.p_values(scored.score, strata, scored.unseen >= 0)
 
 
@@ -141,7 +146,11 @@ def load(path: PathLike, *, model: Any = None, encoder: PathLike | None = None) 
 
 def described(detector: Detector) -> tuple[dict[str, Any], storage.Tree]:
     return detector_file.describe(
-        detector.source, detector.method, detector.state, detector.calibration, detector.familiar
+        detector.source,
+        detector.method,
+        detector.state,
+        detector.calibration,
+        detector.reference_index,
     )
 
 
@@ -171,12 +180,12 @@ def calibrated(
     detector: Any,
     held_out: Scored,
     per_class: bool,
-    groups: np.ndarray | None = None,
+    dependence: Dependence | None = None,
     is_cross_fitted: bool = False,
 ) -> Any:
     """A copy of a `Detector` whose p-values refer to these scores."""
-    strata = assigned_classes(detector.familiar, held_out) if per_class else None
+    strata = assigned_classes(detector.reference_index, held_out) if per_class else None
     unseen = np.asarray(np.sum(held_out.unseen >= 0))
-    sample = as_side(detector.familiar, held_out, groups)
+    sample = as_side(detector.reference_index, held_out, dependence)
     calibration = Calibration(held_out.score, strata, unseen, sample, np.asarray(is_cross_fitted))
     return replace(detector, calibration=calibration)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import betabinom
 
 from bnnood.ood.detector import Detector, score_ordinary
-from bnnood.ood.evidence import assigned_classes
+from bnnood.ood.scoring.evidence import assigned_classes
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.randomness import pinned_settings
 from bnnood.stats.flags import apply_rule, make_rule
@@ -72,9 +72,9 @@ def evaluate(
     rule = make_rule(None, None, alpha, None)
     usual, prints = score_ordinary(detector, ordinary, skip_unreadable, "Scoring")
     harm = "hides false alarms. Evaluate on new ordinary inputs"
-    detector.familiar.require_held_out(prints, "ordinary inputs", harm)
+    detector.reference_index.require_held_out(prints, "ordinary inputs", harm)
     _check_not_calibration(usual.score, detector.calibration_scores)
-    strata = assigned_classes(detector.familiar, usual)
+    strata = assigned_classes(detector.reference_index, usual)
     p_values, _ = detector.calibration.p_values(usual.score, strata, usual.unseen >= 0)
     unusual = detector.score(outliers, skip_unreadable=skip_unreadable)
 

@@ -12,7 +12,7 @@ from bnnood.nn import draw_weights
 from bnnood.nn.networks import rebuild_network
 from bnnood.nn.trained import TrainedNetwork
 from bnnood.ood.contract import Reference
-from bnnood.ood.fitting import calibrate
+from bnnood.ood.fitting.split import calibrate
 from bnnood.ood.methods import METHODS
 from bnnood.runtime.randomness import key_of
 from bnnood.runtime.storage import checksum

@@ -12,7 +12,7 @@ from bnnood.nn.layers import initialise
 from bnnood.nn.networks import LeNet, Network
 from bnnood.nn.trained import TrainedNetwork, fit_scaling
 from bnnood.ood.contract import Reference
-from bnnood.ood.fitting import calibrate
+from bnnood.ood.fitting.split import calibrate
 
 CLASSES = 10
 

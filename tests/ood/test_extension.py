@@ -11,7 +11,7 @@ from bnnood.features import sources
 from bnnood.features.network import NetworkSource
 from bnnood.features.source import Encoded
 from bnnood.ood.views import VIEWS
-from bnnood.ood.views.view import Finding, Share, View
+from bnnood.ood.views.view import Finding, View
 
 DATA, CLASSES = blobs(600, seed=0)
 HELD_OUT = blobs(400, seed=1)[0]
@@ -24,13 +24,11 @@ class Level(NamedTuple):
 def test_a_new_view_is_fitted_scored_and_saved(tmp_path, monkeypatch, embedding_detector):
     view = View(
         reason="a high last column",
-        vectors=lambda mean: mean.embedding,
-        share=lambda setting: Share(50.0),
         fit=lambda vectors, classes, whole: Level(vectors[:, -1].mean()),
         score=lambda level, vectors: Finding(vectors[:, -1] - level.mean),
         state_type=Level,
     )
-    monkeypatch.setitem(VIEWS, "last column", view)
+    monkeypatch.setitem(VIEWS, "last column", view.weighted(table=50))
     bnnood.fit(DATA, CLASSES, calibration=HELD_OUT, epochs=5).save(tmp_path / "guard")
     high = np.array([5, 0, 0, 0, 0, 0, 0, 2.5])
     assert embedding_detector.score(high).p_value > 0.2
@@ -54,7 +52,7 @@ class Magnitudes(NetworkSource):
 
 def test_a_new_source_is_chosen_used_and_saved(tmp_path, monkeypatch):
     table = {Magnitudes.kind: Magnitudes} | sources.SOURCES
-    for module in ("features.sources", "ood.detector_file"):
+    for module in ("features.sources", "ood.saving.detector_file"):
         monkeypatch.setattr(f"bnnood.{module}.SOURCES", table)
     bnnood.fit(DATA, encoder="magnitudes", calibration=HELD_OUT).save(tmp_path / "guard")
     detector = bnnood.load(tmp_path / "guard")

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from synthetic import blobs, stripes
 
 from bnnood.nn import sampler
-from bnnood.ood.calibration import Calibration
-from bnnood.ood.ties import Ties
+from bnnood.ood.calibration import Calibration, Ties
 from bnnood.runtime import traced_code
 from bnnood.runtime.program import own_cache_folder
 

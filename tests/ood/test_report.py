@@ -6,8 +6,8 @@ import pytest
 from synthetic import blobs, static, stripes, write_images
 
 import bnnood
-from bnnood.ood.report.scores_csv import write_scores
 from bnnood.ood.report.summary import summarise
+from bnnood.ood.scoring.result import write_scores
 from bnnood.stats.flags import Rule
 
 FDR = Rule("fdr", 0.1, "bh")

@@ -14,7 +14,7 @@ from synthetic import blobs, static
 import bnnood
 from bnnood import BnnoodError
 from bnnood.ood.views import VIEWS
-from bnnood.ood.views.view import Share
+from bnnood.ood.views.view import ViewWeight
 from bnnood.runtime import randomness
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "version1"
@@ -62,7 +62,7 @@ def test_a_views_floor_and_weight_come_from_the_file(image_detector, tmp_path, m
     old = bnnood.load(VERSION_1 / "cnn.safetensors")
     old_inputs = np.load(VERSION_1 / "cnn.npz")["input"]
     old_expected = old.score(old_inputs).score
-    changed = VIEWS["channels"]._replace(share=lambda setting: Share(7.0, floor=9.0))
+    changed = VIEWS["channels"].weighted(network=ViewWeight(7.0, floor=9.0))
     monkeypatch.setitem(VIEWS, "channels", changed)
     np.testing.assert_array_equal(bnnood.load(tmp_path / "guard").score(images).score, expected)
     old = bnnood.load(VERSION_1 / "cnn.safetensors")

@@ -10,8 +10,7 @@ from scipy.stats import binom
 from synthetic import orders
 
 import bnnood
-from bnnood.ood import sample
-from bnnood.ood.shift import Names, Side, compare_batch
+from bnnood.ood.scoring.shift import Names, Side, compare_batch, sample_of
 from bnnood.stats import permutation
 from experiments import shift_level
 
@@ -109,8 +108,8 @@ def test_a_sample_does_not_depend_on_how_its_rows_came(cuts, width):
     rows = np.arange(6000.0)[:, None] * np.ones(width)
     found = None
     for start, stop in zip([0, *sorted(cuts)], [*sorted(cuts), 6000], strict=True):
-        found = sample.sample_of(rows[start:stop], start, found) if stop > start else found
-    whole = sample.sample_of(rows)
+        found = sample_of(rows[start:stop], start, found) if stop > start else found
+    whole = sample_of(rows)
     np.testing.assert_array_equal(found.points, whole.points)
     assert whole.points.shape == (2500, min(width, 512))
     assert np.bincount(whole.rows % 10).min() > 230

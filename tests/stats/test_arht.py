@@ -13,10 +13,10 @@ from bnnood import BnnoodError, arht_test
 from bnnood.stats import arht_statistic, pooled_covariance
 from bnnood.stats.arht import arht, choose_ridge, compare
 from bnnood.stats.moments import accumulate, moments_of
+from bnnood.stats.one_observation import fit_whitened, whitened_statistic
 from bnnood.stats.precision import in_float64
 from bnnood.stats.tridiagonal import tridiagonal_statistic
 from bnnood.stats.two_sample import maximum_tail
-from bnnood.stats.whitened import fit_whitened, whitened_statistic
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 EXPECTED = json.loads((FIXTURES / "arht_expected.json").read_text())

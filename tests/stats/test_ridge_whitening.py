@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bnnood.stats.ridge_whitening import fit_ridge_whitening, single_statistic, whiten
+from bnnood.stats.one_observation import fit_ridge_whitening, single_statistic, whiten
 
 
 @given(shape=st.sampled_from([(5, 20), (40, 20), (20, 20)]), ridge=st.floats(0.05, 50))

@@ -18,8 +18,8 @@ from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.tiles import map_tiles
 from bnnood.stats.moments import Moments, accumulate, moments_of
+from bnnood.stats.one_observation import Whitened, fit_whitened, whitened_statistic
 from bnnood.stats.tridiagonal import tridiagonal_statistic
-from bnnood.stats.whitened import Whitened, fit_whitened, whitened_statistic
 
 RIDGE_STEPS = np.array([1.0, 5.0, 10.0])
 _BLOCK = 256

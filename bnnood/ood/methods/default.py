@@ -5,7 +5,6 @@ predictions. docs/methods.md says what each view catches.
 """
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,10 +14,9 @@ from bnnood.features.source import Encoded
 from bnnood.nn.sampler import Model, Output
 from bnnood.ood.averaging import DRAWS, average, averaged_outputs, reference_outputs
 from bnnood.ood.contract import DrawKeys, Explanation, Method, Reference, fix_keys
-from bnnood.ood.views import VIEWS
-from bnnood.ood.views.view import Finding, Setting, Share, View
+from bnnood.ood.views import VIEWS, weights_for
+from bnnood.ood.views.view import Finding, Setting, ViewWeight, score_view
 from bnnood.runtime.storage import from_tree, to_tree
-from bnnood.runtime.tiles import map_tiles
 from bnnood.stats.surprise import SurpriseScale, fit_surprise, surprise
 
 
@@ -50,18 +48,18 @@ class PlacedViews(NamedTuple):
 
 
 def fit(key: jax.Array, model: Model, reference: Reference, draws: int = DRAWS) -> ViewsState:
-    """On a network's outputs. `cross_fitting.py` fits the views of frozen features."""
+    """On a network's outputs. `fitting/cross.py` fits the views of frozen features."""
     drawn = DrawKeys(fix_keys(key, model, draws))
     fitted, classes = reference_outputs(model, drawn, reference)
     held_out = averaged_outputs(model, drawn, reference.validation, "Validation")
     setting = Setting("network", fitted.logits is not None, fitted.features is not None)
     views = {}
-    for name, share in shares_for(setting).items():
+    for name, weight in weights_for(setting).items():
         view = VIEWS[name]
         learned = view.fit(view.vectors(fitted), classes, None)
         if learned is not None:
-            ordinary = look(view, view.prepare(learned), view.vectors(held_out))
-            views[name] = fitted_view(learned, ordinary.score, share)
+            ordinary = score_view(view, view.prepare(learned), view.vectors(held_out))
+            views[name] = fitted_view(learned, ordinary.score, weight)
     return ViewsState(drawn.keys, views)
 
 
@@ -83,7 +81,9 @@ def explain(placed: PlacedViews, draws: Output, encoded: Encoded | None = None) 
     vectors = {name: VIEWS[name].vectors(mean) for name in state.views}
     if len(mean.embedding) == 1:
         return add_up(state.views, jax.tree.map(np.asarray, _at_once(placed.prepared, vectors)))
-    findings = {name: look(VIEWS[name], placed.prepared[name], vectors[name]) for name in vectors}
+    findings = {
+        name: score_view(VIEWS[name], placed.prepared[name], vectors[name]) for name in vectors
+    }
     return add_up(state.views, findings)
 
 
@@ -97,19 +97,10 @@ def score(state: ViewsState, draws: Output) -> np.ndarray:
     return explain(place(state), draws).total()
 
 
-def shares_for(setting: Setting) -> dict[str, Share]:
-    """Of the views that count."""
-    shares = {name: view.share(setting) for name, view in VIEWS.items()}
-    return {name: share for name, share in shares.items() if share.weight}
-
-
-def look(view: View, prepared: Any, vectors: np.ndarray) -> Finding:
-    return map_tiles(partial(view.score, prepared), vectors, view.tile)
-
-
-def fitted_view(learned: Any, ordinary_scores: np.ndarray, share: Share) -> FittedView:
+def fitted_view(learned: Any, ordinary_scores: np.ndarray, weight: ViewWeight) -> FittedView:
     scale = fit_surprise(ordinary_scores)
-    return FittedView(scale, np.asarray(share.weight), np.asarray(share.floor), to_tree(learned))
+    factor, floor = (np.asarray(number, float) for number in weight)
+    return FittedView(scale, factor, floor, to_tree(learned))
 
 
 def add_up(views: Mapping[str, FittedView], findings: Mapping[str, Finding]) -> Explanation:

@@ -9,7 +9,7 @@ import numpy as np
 from bnnood.nn.sampler import Model, Output
 from bnnood.ood.averaging import DRAWS, average, reference_outputs
 from bnnood.ood.contract import DrawKeys, Method, Reference, fix_keys
-from bnnood.ood.views.neighbours import Neighbours, cosine_distance
+from bnnood.ood.views.network import Neighbours, cosine_distance
 from bnnood.ood.views.view import unit_length
 from bnnood.runtime.tiles import map_tiles
 

@@ -15,8 +15,8 @@ from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.tiles import map_tiles
 from bnnood.stats.arht import principal_axes
 from bnnood.stats.moments import class_moments
+from bnnood.stats.one_observation import nearest_group
 from bnnood.stats.precision import in_float64
-from bnnood.stats.whitened import nearest_group
 
 _RIDGE = 1e-4
 """Times the mean variance. It only keeps a dead unit from dividing by zero."""

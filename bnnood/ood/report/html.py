@@ -6,8 +6,7 @@ import numpy as np
 
 from bnnood.data.images.thumbnails import picture_of
 from bnnood.ood.report.summary import Summary, most_unusual, summarise, verdict
-from bnnood.ood.result import Result
-from bnnood.ood.result_table import reasons_beside
+from bnnood.ood.scoring.result import Result, reasons_beside
 from bnnood.report.figures import distributions
 from bnnood.report.heat import overlay
 from bnnood.report.page import figure_url, image_url, picture_url, write_page
@@ -65,7 +64,7 @@ def _entry(result: Result, flags: np.ndarray, row: int, is_explained: bool) -> d
     heat_map = None
     if picture and is_explained and evidence.has_heat_maps:
         heat_map = picture_url(overlay(picture, evidence.patch_grid(row)))
-    files = map(evidence.familiar.thumbnail, evidence.nearest_rows()[row])
+    files = map(evidence.reference_index.thumbnail, evidence.nearest_rows()[row])
     nearest = [
         {"id": name, "thumbnail": file and image_url(file, "jpeg")}
         for name, file in zip(result.nearest[row], files, strict=True)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnnood.ood.result import Result
-from bnnood.ood.shift import FEWEST_INPUTS
+from bnnood.ood.scoring.result import Result
+from bnnood.ood.scoring.shift import FEWEST_INPUTS
 from bnnood.runtime.errors import BnnoodWarning
 from bnnood.stats.flags import Rule, calibration_needed, fewest_flags
 from bnnood.stats.permutation import PERMUTATIONS

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnood.ood.views.space import Space, fit_space, place
-from bnnood.ood.views.view import Finding, Setting, Share, View
-from bnnood.stats.precision import Array, exact_matmul
-from bnnood.stats.ridge_whitening import (
+from bnnood.ood.views.view import Finding, View
+from bnnood.stats.one_observation import (
     RidgeWhitening,
     fit_ridge_whitening,
     single_statistic,
     whiten,
 )
+from bnnood.stats.precision import Array, exact_matmul
 
 _RIDGES = np.array([2.0, 4.0, 8.0])
 """In units of the mean variance times the columns for each row: few rows need a large ridge."""
@@ -74,22 +74,8 @@ def _hotellings(state: Classes, vectors: jax.Array) -> jax.Array:
     return jnp.maximum(lengths - 2 * exact_matmul(points, state.means.T), 0) * state.weights
 
 
-def _class_share(setting: Setting) -> Share:
-    if setting.feature_kind == "embeddings":
-        # It alone sees an embedding's length, which says little until it is extreme.
-        return Share(2.0, floor=2.0)
-    return Share(0.5 if setting.feature_kind == "photographs" else 0.0)
-
-
-def _between_share(setting: Setting) -> Share:
-    weights = {"embeddings": 1.0, "photographs": 0.25, "table": 0.25}
-    return Share(weights.get(setting.feature_kind, 0.0) if setting.has_classes else 0.0)
-
-
 CLASS = View(
     reason="far from the ordinary inputs as a whole",
-    vectors=lambda mean: mean.embedding,
-    share=_class_share,
     fit=partial(fit, is_directions=False),
     score=nearest_class,
     state_type=Classes,
@@ -97,7 +83,6 @@ CLASS = View(
 )
 CLASS_ANGLE = CLASS._replace(
     reason="an unusual combination of features",
-    share=lambda setting: Share(1.0 if setting.feature_kind == "embeddings" else 0.0),
     fit=partial(fit, is_directions=True),
 )
-BETWEEN = CLASS._replace(reason="no class claims it", share=_between_share, score=between_classes)
+BETWEEN = CLASS._replace(reason="no class claims it", score=between_classes)

@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bnnood.ood.views.neighbours import BANK_SIZE
 from bnnood.ood.views.space import Space, fit_space, place
-from bnnood.ood.views.view import NEAREST, Finding, Setting, Share, View
+from bnnood.ood.views.view import BANK_SIZE, NEAREST, Finding, View
 from bnnood.runtime.backend import top_k
 from bnnood.runtime.tiles import pad_to_common_size
-from bnnood.stats.precision import Array, exact_matmul
+from bnnood.stats.nearest import closest
+from bnnood.stats.precision import Array
 
 _NEIGHBOURS = 5
 _NOTABLE_SHARE = 0.25
@@ -62,10 +62,8 @@ def differences(
     bank = placed.bank
     points = jnp.asarray(place(bank.space, vectors))
     ordinary = jnp.asarray(placed.points)
-    closeness = 2 * exact_matmul(points, ordinary.T) - placed.squared_lengths
     count = len(bank.weights)
-    _, nearest = top_k(closeness, max(skipped + count, NEAREST))
-    # The expansion above finds the neighbours, but cancels too much to give their distance.
+    _, nearest = closest(points, ordinary, placed.squared_lengths, max(skipped + count, NEAREST))
     used = nearest[:, skipped : skipped + count]
     # Equal values must differ by exactly nothing, or rounding would break ties among them.
     is_equal = (vectors[:, None] == jnp.asarray(bank.vectors)[used]) & ~bank.space.is_directions
@@ -82,21 +80,12 @@ def score(placed: PlacedBank, vectors: jax.Array) -> Finding:
     return Finding(distance, nearest, jnp.where(is_notable, columns, -1))
 
 
-def _distance_share(setting: Setting) -> Share:
-    return Share({"photographs": 1.0, "table": 0.5}.get(setting.feature_kind, 0.0))
-
-
 DISTANCE = View(
     reason="unlike any ordinary input",
-    vectors=lambda mean: mean.embedding,
-    share=_distance_share,
     fit=partial(fit, is_directions=False),
     score=score,
     state_type=Bank,
     prepare=prepare,
 )
 # An unfamiliar input often gives a classifier a short embedding, which is near to everything.
-ANGLE = DISTANCE._replace(
-    share=lambda setting: Share(2.0 if setting.feature_kind == "embeddings" else 0.0),
-    fit=partial(fit, is_directions=True),
-)
+ANGLE = DISTANCE._replace(fit=partial(fit, is_directions=True))

@@ -13,9 +13,9 @@ import numpy as np
 
 from bnnood.ood.views import distance
 from bnnood.ood.views.distance import Bank, PlacedBank
-from bnnood.ood.views.view import Finding, Share, View
+from bnnood.ood.views.view import Finding, View
 from bnnood.runtime.tiles import map_tiles
-from bnnood.stats.ridge_whitening import (
+from bnnood.stats.one_observation import (
     RidgeWhitening,
     fit_ridge_whitening,
     single_statistic,
@@ -66,8 +66,6 @@ def _own_residuals(bank: PlacedBank, members: jax.Array) -> jax.Array:
 
 LOCAL = View(
     reason="unlike the rows that are most like it",
-    vectors=lambda mean: mean.embedding,
-    share=lambda setting: Share(1.0 if setting.feature_kind == "table" else 0.0),
     fit=fit,
     score=score,
     state_type=Local,

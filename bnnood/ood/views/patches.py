@@ -4,19 +4,19 @@ The score is the mean cosine distance of an image's worst 1% of patches from the
 ordinary patches, as in AnomalyDINO (arXiv 2405.14529).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from bnnood.ood.views.view import Finding, Setting, Share, View
+from bnnood.ood.views.view import Finding, Folds, View
 from bnnood.runtime.backend import on_cpu, top_k
 from bnnood.runtime.progress import progress_bar
 from bnnood.stats.precision import Array, exact_matmul
 
-POOL_SIZE = 400
+_POOL_SIZE = 400
 """The most images that a bank is chosen from."""
 _ROUNDS = 4
 _ROUND_SIZE = 4000
@@ -55,6 +55,24 @@ class Choice(NamedTuple):
     """`(rounds, patches in a round)`: the image that each patch is from."""
     scores: np.ndarray
     """Of each image in the pool, against the patches of images that it is not related to."""
+
+
+def cross_fit(view: View, images: Any, folds: Folds) -> tuple[PatchBank, Finding]:
+    """No fold needs a bank of its own: each image meets this one, less its relatives' patches."""
+    are_related = folds.dependence.are_related
+    pool_rows, later_rows = np.split(folds.order, [_POOL_SIZE])
+    pool = np.stack([images[row] for row in pool_rows])
+    choice = choose_bank(pool, are_related(pool_rows, pool_rows), folds.seed)
+    scores = np.empty(len(folds.order), np.float32)
+    scores[pool_rows] = choice.scores
+    search = prepare(choice.bank)
+    with progress_bar("Calibrating", len(later_rows), "image") as bar:
+        for row in later_rows:
+            is_hidden = are_related(row, pool_rows[choice.donors])
+            scores[row] = held_out_score(search, is_hidden, images[row])
+            bar.update()
+    usual = np.asarray(max(np.median(scores), 1e-6), np.float32)
+    return choice.bank._replace(usual=usual), Finding(scores)
 
 
 def choose_bank(pool: np.ndarray, is_related: np.ndarray, seed: int) -> Choice:
@@ -156,21 +174,10 @@ def _both_distances(
     return 1 - similarity.max(axis=0), 1 - visible.max(axis=0)
 
 
-def _share(setting: Setting) -> Share:
-    """Where ordinary photographs are all alike, only a part can differ, and patches decide.
-
-    Where they vary, each has some odd patch, and only an extreme one counts.
-    """
-    if setting.feature_kind != "photographs":
-        return Share(0.0)
-    return Share(20 ** (1 - setting.variety), floor=4 * setting.variety)
-
-
 PATCHES = View(
     reason="a part of it is unlike any part of an ordinary image",
     vectors=lambda mean: mean.features,
-    share=_share,
-    fit=lambda vectors, classes, whole: None,  # `reading.py` does it, as the images stream past.
+    cross_fit=cross_fit,
     score=score,
     state_type=PatchBank,
     tile=1,

@@ -1,14 +1,20 @@
 """What a view is. It scores one vector an input, taken from outputs averaged over the draws."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 
+from bnnood.data.dependence import Dependence
 from bnnood.features.source import FeatureKind
 from bnnood.nn.sampler import Output
+from bnnood.runtime.progress import progress_bar
+from bnnood.runtime.tiles import join_rows, map_tiles
 
+BANK_SIZE = 5000
+"""The most ordinary inputs that a new one is compared with."""
 NEAREST = 3
 """How many ordinary inputs, and how many columns, a finding names."""
 
@@ -26,7 +32,7 @@ class Setting(NamedTuple):
     """The number of reference inputs in the median class."""
 
 
-class Share(NamedTuple):
+class ViewWeight(NamedTuple):
     weight: float
     """With 0 the view is left out."""
     floor: float = 0.0
@@ -43,23 +49,69 @@ class Finding(NamedTuple):
     """The encoded columns in which it differs most from those, or -1."""
 
 
+class Folds(NamedTuple):
+    """How the ordinary inputs are cross-fitted."""
+
+    fold_of: np.ndarray
+    order: np.ndarray
+    """All the rows, in random order."""
+    reference: np.ndarray
+    """Those of them that a view learns from."""
+    classes: np.ndarray
+    dependence: Dependence
+    seed: int
+
+
+def refit_without_each_fold(view: "View", vectors: Any, folds: Folds) -> tuple[Any, Finding]:
+    reference = folds.reference
+    whole = view.fit(vectors[reference], folds.classes[reference], None)
+    parts = []
+    count = folds.fold_of.max() + 1
+    with progress_bar("Calibrating", count, "fold") as bar:
+        for fold in range(count):
+            kept = np.flatnonzero(folds.fold_of[reference] != fold)
+            learned = view.fit(vectors[reference[kept]], folds.classes[reference[kept]], whole)
+            found = score_view(view, view.prepare(learned), vectors[folds.fold_of == fold])
+            if found.nearest is not None:
+                found = found._replace(nearest=kept[np.minimum(found.nearest, len(kept) - 1)])
+            parts.append(found)
+            bar.update()
+    place_of = np.argsort(np.argsort(folds.fold_of, kind="stable"))
+    return whole, jax.tree.map(lambda leaf: leaf[place_of], join_rows(parts))
+
+
 class View(NamedTuple):
     reason: str
     """What a high score means, in plain words."""
-    vectors: Callable[[Output], np.ndarray]
-    share: Callable[[Setting], Share]
-    fit: Callable[[np.ndarray, np.ndarray, Any], Any]
+    score: Callable[[Any, jax.Array], Finding]
+    state_type: type
+    fit: Callable[[np.ndarray, np.ndarray, Any], Any] = lambda vectors, classes, whole: {}
     """`(vectors, classes, whole)` to a `state_type`, or to None if they tell nothing.
 
     When a fold is left out, `whole` is the state that all the data gave. Take any size or ridge
     from it, so that the two score on one scale. Otherwise it is None.
     """
-    score: Callable[[Any, jax.Array], Finding]
-    state_type: type
+    vectors: Callable[[Output], Any] = lambda mean: mean.embedding
+    cross_fit: Callable[["View", Any, Folds], tuple[Any, Finding]] = refit_without_each_fold
+    """The state that all the data give, and each input's finding when it is left out."""
     tile: int = 256
     """How many inputs are scored together."""
     prepare: Callable[[Any], Any] = jax.device_put
     """From the state to what `score` takes: on the device, with any work done that all share."""
+    weights: Mapping[str, Any] = {}
+
+    def weighted(self, **by_kind: float | ViewWeight | Callable[[Setting], ViewWeight]) -> Self:
+        """With a weight for each `FeatureKind` in which it counts."""
+        return self._replace(weights=by_kind)
+
+    def weight_in(self, setting: Setting) -> ViewWeight:
+        weight = self.weights.get(setting.feature_kind, 0)
+        weight = weight(setting) if callable(weight) else weight
+        return weight if isinstance(weight, ViewWeight) else ViewWeight(weight)
+
+
+def score_view(view: View, prepared: Any, vectors: np.ndarray) -> Finding:
+    return map_tiles(partial(view.score, prepared), vectors, view.tile)
 
 
 def unit_length(vectors: np.ndarray) -> np.ndarray:

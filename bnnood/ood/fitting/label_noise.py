@@ -28,7 +28,7 @@ def fit_on_noisy_labels(
 ) -> tuple[Source, np.ndarray]:
     """The fitted source, and each input's likeliest class, for the classes' statistics.
 
-    That and `groups` cover the training_data's training inputs, and then its validation inputs.
+    That and `groups` cover the training inputs, and then its validation inputs.
     """
     data = join_rows([training_data.training, training_data.validation])
     is_trained_here = isinstance(source, NetworkSource)

@@ -13,7 +13,7 @@ _REFUSED_SHARE = 0.5
 _NOTABLE_SHARE = 0.05
 
 
-class Familiar(NamedTuple):
+class ReferenceIndex(NamedTuple):
     """A detector from a version 1 file remembers nothing."""
 
     fingerprints: np.ndarray | None = None

@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnnood.data.dependence import Dependence
 from bnnood.data.images import image_files, pixels
 from bnnood.data.inputs import Inputs
 from bnnood.features.pretrained import PretrainedSource
 from bnnood.features.source import Source
 from bnnood.ood.calibration import Calibration
 from bnnood.ood.contract import State
-from bnnood.ood.familiar import Familiar
-from bnnood.ood.sample import sample_of
-from bnnood.ood.scoring import Scored, is_frozen
-from bnnood.ood.shift import Names, Shift, Side, compare_batch
+from bnnood.ood.reference_index import ReferenceIndex
+from bnnood.ood.scoring.scorer import Scored, is_frozen
+from bnnood.ood.scoring.shift import Names, Shift, Side, compare_batch, sample_of
 from bnnood.ood.views import VIEWS
 from bnnood.ood.views.patches import PatchBank, patch_grid
 from bnnood.runtime.errors import BnnoodError
@@ -24,7 +24,7 @@ class Evidence(NamedTuple):
     inputs: Inputs
     source: Source
     state: State
-    familiar: Familiar
+    reference_index: ReferenceIndex
     scored: Scored
     calibration: Calibration
     kept: dict[int, Inputs] | None = None
@@ -43,13 +43,13 @@ class Evidence(NamedTuple):
     def nearest_rows(self) -> np.ndarray:
         """`(inputs, 3)` rows of the bank, or no columns if the detector keeps none."""
         nearest = self.scored.explanation.nearest
-        if nearest is None or self.familiar.classes is None:
+        if nearest is None or self.reference_index.classes is None:
             return np.zeros((len(self.inputs), 0), np.int32)
-        return nearest[:, : len(self.familiar.classes)]
+        return nearest[:, : len(self.reference_index.classes)]
 
     def nearest_ids(self) -> np.ndarray:
         rows = self.nearest_rows()
-        return self.familiar.bank_ids()[rows] if rows.size else rows
+        return self.reference_index.bank_ids()[rows] if rows.size else rows
 
     def reason(self, row: int) -> str:
         conversion = self.source.conversion
@@ -94,7 +94,7 @@ class Evidence(NamedTuple):
         return pixels.resize(grid[..., None], height, width)[..., 0]
 
     def shift(self) -> Shift:
-        batch = as_side(self.familiar, self.scored)
+        batch = as_side(self.reference_index, self.scored)
         ordinary = self.calibration.sample
         if ordinary is None:
             ordinary, batch = _scores_only(self.calibration.scores), _scores_only(batch.scores)
@@ -108,7 +108,7 @@ class Evidence(NamedTuple):
             )
             if self._names_columns:
                 columns = [self.source.conversion.column_name(x) for x in origins[comparable]]
-        labels = self.familiar.class_labels()
+        labels = self.reference_index.class_labels()
         names = Names(self.source.classes if labels is None else labels, columns)
         return compare_batch(ordinary, batch, names, bool(self.calibration.is_cross_fitted))
 
@@ -136,22 +136,24 @@ class Evidence(NamedTuple):
         return list(dict.fromkeys(names))
 
 
-def assigned_classes(familiar: Familiar, scored: Scored) -> np.ndarray:
+def assigned_classes(reference_index: ReferenceIndex, scored: Scored) -> np.ndarray:
     """The class of the nearest ordinary input, since a classifier rarely predicts a rare class."""
     nearest = scored.explanation.nearest
-    if nearest is None or familiar.classes is None:
+    if nearest is None or reference_index.classes is None:
         return scored.predicted
-    return familiar.classes[np.minimum(nearest[:, 0], len(familiar.classes) - 1)]
+    return reference_index.classes[np.minimum(nearest[:, 0], len(reference_index.classes) - 1)]
 
 
-def as_side(familiar: Familiar, scored: Scored, groups: np.ndarray | None = None) -> Side:
+def as_side(
+    reference_index: ReferenceIndex, scored: Scored, dependence: Dependence | None = None
+) -> Side:
     """The sampled inputs, with just one from each group, since a test takes them as independent."""
     assert scored.sample is not None
     rows, points = scored.sample
-    if groups is not None:
-        _, firsts = np.unique(groups[rows], return_index=True)
+    if dependence is not None:
+        firsts = dependence.one_of_each_group(rows)
         rows, points = rows[firsts], points[firsts]
-    return Side(scored.score[rows], assigned_classes(familiar, scored)[rows], points)
+    return Side(scored.score[rows], assigned_classes(reference_index, scored)[rows], points)
 
 
 def _scores_only(scores: np.ndarray) -> Side:

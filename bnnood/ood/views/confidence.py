@@ -1,6 +1,6 @@
-"""Frozen features that no class claims, judged by a ridge regression onto the labels.
+"""Inputs that no class claims, by a network's logits or by a ridge regression onto the labels.
 
-Distances weigh every direction. This weighs only those that tell the classes apart, which is what
+Distances weigh every direction. These weigh only those that tell the classes apart, which is what
 finds a near relative of a known class once there are enough examples to learn them from.
 """
 
@@ -10,12 +10,8 @@ import jax
 import numpy as np
 
 from bnnood.ood.views.space import Space, fit_space, place
-from bnnood.ood.views.view import Finding, Setting, Share, View
+from bnnood.ood.views.view import Finding, View
 from bnnood.stats.precision import Array, exact_matmul
-
-_CLASS_SIZES = (150, 400)
-"""Examples in the median class, between which the view's weight rises from nothing."""
-_WEIGHTS = {"photographs": 3.0, "embeddings": 3.0}
 
 
 class Claims(NamedTuple):
@@ -44,17 +40,20 @@ def weakest_claim(state: Claims, vectors: jax.Array) -> Finding:
     return Finding(claims.mean(axis=-1) - claims.max(axis=-1))
 
 
-def _share(setting: Setting) -> Share:
-    if not setting.has_classes:
-        return Share(0.0)
-    readiness = float(np.interp(setting.class_size, _CLASS_SIZES, (0, 1)))
-    return Share(readiness * _WEIGHTS.get(setting.feature_kind, 0.0))
+@jax.jit
+def low_margin(nothing: dict, logits: jax.Array) -> Finding:
+    """The energy of centred logits. Plain energy is constant if a model gives log-probabilities."""
+    return Finding(logits.mean(axis=-1) - jax.nn.logsumexp(logits, axis=-1))
 
 
+MARGIN = View(
+    reason="no class claims it",
+    vectors=lambda mean: mean.logits.mean(axis=1),
+    score=low_margin,
+    state_type=dict,
+)
 CLAIM = View(
     reason="no class claims it",
-    vectors=lambda mean: mean.embedding,
-    share=_share,
     fit=fit,
     score=weakest_claim,
     state_type=Claims,

@@ -9,9 +9,9 @@ from bnnood.features.source import Source, SourceOptions
 from bnnood.features.sources import SOURCES
 from bnnood.ood.calibration import Calibration
 from bnnood.ood.contract import State
-from bnnood.ood.familiar import Familiar
 from bnnood.ood.methods import METHODS
-from bnnood.ood.migration import from_version_1
+from bnnood.ood.reference_index import ReferenceIndex
+from bnnood.ood.saving.migration import from_version_1
 from bnnood.runtime import storage
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.randomness import require_same_streams, sample_streams
@@ -22,7 +22,11 @@ VERSION = 2
 
 
 def describe(
-    source: Source, method: str, state: State, calibration: Calibration, familiar: Familiar
+    source: Source,
+    method: str,
+    state: State,
+    calibration: Calibration,
+    reference_index: ReferenceIndex,
 ) -> tuple[dict[str, Any], storage.Tree]:
     """The header and the arrays, for a file of their own or for a part of another."""
     source_header, source_arrays = source.describe()
@@ -33,13 +37,13 @@ def describe(
         "classes": None if source.classes is None else source.classes.tolist(),
         "streams": sample_streams(),
     }
-    arrays = to_tree({"state": state, "calibration": calibration, "familiar": familiar})
+    arrays = to_tree({"state": state, "calibration": calibration, "familiar": reference_index})
     return header | source_header, arrays | source_arrays
 
 
 def restore(
     saved: storage.Saved, options: SourceOptions
-) -> tuple[Source, str, State, Calibration, Familiar]:
+) -> tuple[Source, str, State, Calibration, ReferenceIndex]:
     """What `describe` was given."""
     path = saved.path
     if saved.version == 1:
@@ -55,5 +59,5 @@ def restore(
     source = kind.restore(saved, options, conversion=conversion, classes=classes)
     state = from_tree(METHODS[header["method"]].state_type, saved.arrays["state"])
     calibration = from_tree(Calibration, saved.arrays["calibration"])
-    familiar = Familiar(**saved.arrays.get("familiar", {}))
-    return source, header["method"], state, calibration, familiar
+    reference_index = ReferenceIndex(**saved.arrays.get("familiar", {}))
+    return source, header["method"], state, calibration, reference_index

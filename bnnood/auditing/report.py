@@ -1,18 +1,17 @@
 """The report on an audit: labels, strangers and duplicates, each worst first."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
+from bnnood.auditing.findings import Findings
 from bnnood.auditing.given_labels import UNLABELLED
-from bnnood.auditing.report.figures import confusion_figure
 from bnnood.data.images.thumbnails import as_jpeg, picture_of
+from bnnood.report.figures import plain_label
 from bnnood.report.page import figure_url, image_url, write_page
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.storage import PathLike
-
-if TYPE_CHECKING:
-    from bnnood.auditing.result import Audit
 
 MOST_ISSUES = 500
 MOST_CARDS = 120
@@ -22,9 +21,10 @@ _FEWEST_STRANGERS = 12
 _EXAMPLES = 3
 _COLUMNS = 6
 _SIDE = 160
+_MOST_CLASSES = 14
 
 
-def write_audit_report(audit: "Audit", path: PathLike) -> None:
+def write_audit_report(audit: Findings, path: PathLike) -> None:
     workings = audit.workings
     issues = audit.worst_first[~audit.stranger[audit.worst_first]]
     confident, ambiguous = issues[~audit.ambiguous[issues]], issues[audit.ambiguous[issues]]
@@ -59,17 +59,17 @@ def write_audit_report(audit: "Audit", path: PathLike) -> None:
         }
     write_page(
         path,
-        "auditing/report/report.html.jinja",
+        "auditing/report.html.jinja",
         name=workings.inputs.name,
         headline=audit.headline,
         audit=audit,
         is_judged=workings.is_judged.any(),
-        chart=figure_url(confusion_figure(audit)) if audit.label_issue.any() else None,
+        chart=figure_url(_confusion_figure(audit)) if audit.label_issue.any() else None,
         **parts,
     )
 
 
-def _entry(audit: "Audit", row: int) -> dict[str, Any]:
+def _entry(audit: Findings, row: int) -> dict[str, Any]:
     workings = audit.workings
     picture = picture_of(workings.inputs, row, _SIDE)
     likeliest = workings.likeliest[row]
@@ -84,7 +84,7 @@ def _entry(audit: "Audit", row: int) -> dict[str, Any]:
     }
 
 
-def _typical_rows(audit: "Audit", index: int) -> np.ndarray:
+def _typical_rows(audit: Findings, index: int) -> np.ndarray:
     """The trusted members nearest to their class's mean, no two of them copies."""
     rows = np.flatnonzero((audit.workings.targets == index) & ~audit.label_issue)
     if not len(rows):
@@ -95,7 +95,7 @@ def _typical_rows(audit: "Audit", index: int) -> np.ndarray:
     return rows[np.sort(np.unique(copy_of, return_index=True)[1])][:_EXAMPLES]
 
 
-def _comparison(audit: "Audit", row: int, examples: dict[int, np.ndarray]) -> Any:
+def _comparison(audit: Findings, row: int, examples: dict[int, np.ndarray]) -> Any:
     """A row beside the examples of both classes, in the columns that tell those apart."""
     inputs, reading, targets, suggested, *_ = audit.workings
     sides = [examples[int(index)] for index in (targets[row], suggested[row])]
@@ -122,10 +122,29 @@ def _shortened(cell: str) -> str:
         return cell
 
 
-def _duplicate_groups(audit: "Audit") -> list[np.ndarray]:
+def _duplicate_groups(audit: Findings) -> list[np.ndarray]:
     """Those whose labels differ come first, and then the largest."""
     sizes = np.bincount(audit.duplicate_group.clip(0))
     numbers = np.arange(1, len(sizes))
     agrees = ~np.isin(numbers, audit.duplicate_group[audit.copies_disagree])
     chosen = numbers[np.lexsort([-sizes[1:], agrees])][:MOST_GROUPS]
     return [np.flatnonzero(audit.duplicate_group == number) for number in chosen]
+
+
+def _confusion_figure(audit: Findings) -> Figure:
+    """The estimated wrong labels, among the classes that have most of them."""
+    wrong = audit.confusion * (1 - np.eye(len(audit.classes)))
+    shown = np.sort(np.argsort(-(wrong.sum(axis=0) + wrong.sum(axis=1)))[:_MOST_CLASSES])
+    counts = wrong[np.ix_(shown, shown)]
+    side = 2.2 + 0.3 * len(shown)
+    figure = Figure(figsize=(side, side), layout="constrained")
+    axes = figure.subplots()
+    axes.imshow(counts, cmap="Oranges", vmin=0, vmax=1.5 * counts.max())
+    for (row, column), count in np.ndenumerate(counts):
+        if count >= 0.5:
+            axes.text(column, row, f"{count:.0f}", ha="center", va="center", fontsize=8)
+    names = [plain_label(name) for name in audit.classes[shown]]
+    axes.set_xticks(range(len(shown)), names, rotation=45, ha="right", fontsize=8)
+    axes.set_yticks(range(len(shown)), names, fontsize=8)
+    axes.set(xlabel="given label", ylabel="likely class")
+    return figure

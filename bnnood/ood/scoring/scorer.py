@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from bnnood.data.inputs import Inputs
 from bnnood.features.own_model import OwnModelSource
 from bnnood.features.source import Encoded, Source
 from bnnood.nn.sampler import Output, Sampler
@@ -15,13 +16,15 @@ from bnnood.ood.calibration import UNSEEN, UNSEEN_SCORE
 from bnnood.ood.contract import Explanation, State, keys_of
 from bnnood.ood.methods import METHODS
 from bnnood.ood.methods.default import ViewsState
-from bnnood.ood.sample import Sample, sample_of
+from bnnood.ood.scoring.shift import Sample, sample_of, thinned
 from bnnood.runtime import devices
 from bnnood.runtime.errors import warn
 from bnnood.runtime.progress import progress_bar
-from bnnood.runtime.tiles import map_tiles
+from bnnood.runtime.tiles import join_rows, map_tiles
 from bnnood.stats.uncertainty import log_predictive
 
+KEPT = 100
+"""Of an iterable's most unusual inputs, this many are kept for their pictures and cells."""
 _OVERFLOW_SCORE = float(np.finfo(np.float32).max)
 
 
@@ -117,6 +120,44 @@ class Scorer:
             return np.zeros(len(draws.embedding), np.int32)
         logits = self._method.class_logits(self._state, draws)
         return map_tiles(log_predictive, logits).argmax(axis=-1).astype(np.int32)
+
+
+class Streamed(NamedTuple):
+    ids: list[Any]
+    scored: Scored
+    kept: dict[int, Inputs]
+    """By row."""
+
+
+def score_stream(
+    pieces: Iterable[Inputs],
+    score: Callable[[Inputs, int], Scored],
+    p_values: Callable[[Scored], np.ndarray] | None = None,
+) -> Streamed:
+    """Score an iterable, which can be read only once and may not fit in memory.
+
+    `score` also takes the piece's first row. Without `p_values`, no input is kept.
+    """
+    ids: list[Any] = []
+    parts = []
+    sample = None
+    kept: list[tuple[float, float, int, Inputs]] = []
+    with progress_bar("Scoring", None) as bar:
+        for piece in pieces:
+            scored = score(piece, len(ids))
+            sample = (
+                scored.sample if sample is None else thinned(join_rows([sample, scored.sample]))
+            )
+            parts.append(scored._replace(sample=None))
+            if p_values is not None:
+                p = p_values(scored)
+                for row in np.lexsort((-scored.score, p))[:KEPT].tolist():
+                    kept.append((p[row], -scored.score[row], len(ids) + row, piece.copy_of(row)))
+                kept = sorted(kept)[:KEPT]
+            ids.extend(piece.ids)
+            bar.update(len(piece))
+    whole = join_rows(parts)._replace(sample=sample)
+    return Streamed(ids, whole, {row: one for _, _, row, one in kept})
 
 
 def is_frozen(state: State) -> bool:

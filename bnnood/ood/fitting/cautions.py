@@ -1,15 +1,18 @@
 """Warnings about ordinary data on which the promised error rate would mislead."""
 
+import logging
+
 import numpy as np
 from scipy.special import bdtrc
 
 from bnnood.data import copies
-from bnnood.data.inputs import Inputs
 from bnnood.features.columns import is_continuous
 from bnnood.features.source import Source
 from bnnood.ood.calibration import Calibration
-from bnnood.ood.reading import Ordinary
+from bnnood.ood.fitting.training_set import EncodedTrainingSet
 from bnnood.runtime.errors import warn
+
+logger = logging.getLogger("bnnood")
 
 _LEVEL = 0.05
 _FEWEST_FOR_LEVEL = 19
@@ -19,13 +22,21 @@ _RARE = 0.2
 _MOST_NAMED = 3
 
 
-def check_for_embeddings(source: Source, ordinary: Ordinary) -> None:
+def report_copies(training_set: EncodedTrainingSet) -> None:
+    prints = training_set.fingerprints
+    repeats = 0 if prints is None else len(prints) - len(np.unique(prints))
+    if repeats:
+        logger.info("Copies: %s, each kept with the input that it repeats.", f"{repeats:,}")
+
+
+def check_for_embeddings(source: Source, training_set: EncodedTrainingSet) -> None:
     """Nothing in the numbers says whether a model was trained on the inputs behind them."""
     conversion = source.conversion
     if conversion.kind in ("image", "array") or conversion.levels or conversion.takes_gaps:
         return
     is_named_table = source.feature_kind == "table" and conversion.columns
-    if not is_named_table and is_continuous(ordinary.encoded[ordinary.order[:1000]]):
+    rows = training_set.encoded
+    if not is_named_table and is_continuous(rows[:: 1 + len(rows) // 1000]):
         warn(
             "Calibrating on a share of these rows at a time, since no others were given. If they "
             "are embeddings from a model that was trained on the same inputs, new ones will be "
@@ -33,10 +44,10 @@ def check_for_embeddings(source: Source, ordinary: Ordinary) -> None:
         )
 
 
-def check_for_near_copies(inputs: Inputs, ordinary: Ordinary) -> None:
-    share, pair = copies.near_copies(ordinary.encoded, ordinary.every_group())
+def check_for_near_copies(training_set: EncodedTrainingSet) -> None:
+    share, pair = copies.near_copies(training_set.encoded, training_set.dependence.groups)
     if share > _MANY_NEAR_COPIES:
-        first, second = (inputs.ids[row] for row in pair)
+        first, second = (training_set.inputs.ids[row] for row in pair)
         warn(
             f"About {share:.0%} of the inputs have near copies, such as {first} and {second}. "
             "Unless new inputs will be such copies too, they will be flagged far too often. Keep "
@@ -45,19 +56,24 @@ def check_for_near_copies(inputs: Inputs, ordinary: Ordinary) -> None:
 
 
 def check_classes(
-    classes: np.ndarray,
-    targets: np.ndarray,
+    classes: np.ndarray | None,
+    targets: np.ndarray | None,
     calibration: Calibration,
-    calibrated_targets: np.ndarray | None,
+    rows: np.ndarray | None,
 ) -> None:
-    """The rate holds over all ordinary inputs together, and one class can take far more."""
+    """The rate holds over all ordinary inputs together, and one class can take far more.
+
+    `rows` are the fitted inputs that gave the calibration scores, if any did.
+    """
+    if classes is None or targets is None:
+        return
     counts = np.bincount(targets, minlength=len(classes))
     is_overflagged = np.zeros(len(classes), bool)
     is_measured = np.zeros(len(classes), bool)
     problems = []
-    if calibrated_targets is not None:
-        tried = np.bincount(calibrated_targets, minlength=len(classes))
-        flagged = np.bincount(calibrated_targets, _own_flags(calibration), len(classes))
+    if rows is not None:
+        tried = np.bincount(targets[rows], minlength=len(classes))
+        flagged = np.bincount(targets[rows], _own_flags(calibration), len(classes))
         chance = bdtrc(flagged.astype(int) - 1, tried, _LEVEL)
         is_overflagged = (chance < 0.001 / len(classes)) & (flagged > 4 * _LEVEL * tried)
         is_measured = tried >= _FEWEST_FOR_LEVEL

@@ -10,12 +10,8 @@ import numpy as np
 from bnnood.auditing.given_labels import UNLABELLED
 from bnnood.auditing.reading import Reading
 from bnnood.data.inputs import Inputs
-from bnnood.data.tables.delimited import write_table
 from bnnood.noisy.judging import FEWEST_GROUPS, FEWEST_MEMBERS, LEAST_SKILL
-from bnnood.runtime.errors import import_extra
-from bnnood.runtime.storage import PathLike
 
-_COLUMNS = "id label suggested label_doubt label_issue score p_value duplicate_group stranger note"
 _MOST_NAMED = 5
 _LITTLE_SKILL = 0.4
 
@@ -39,8 +35,8 @@ class Confused(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Audit:
-    """Get one from `bnnood.audit`. The arrays up to `ambiguous` have an entry for each input."""
+class Findings:
+    """The arrays up to `ambiguous` have an entry for each input."""
 
     id: Sequence[Any]
     label: np.ndarray
@@ -152,25 +148,3 @@ class Audit:
                 "the features miss what matters, so do not rely on the findings about labels."
             )
         return cautions
-
-    def to_frame(self) -> Any:
-        """The table that `bnnood audit` writes, as a pandas frame whose index is `id` too."""
-        pandas = import_extra("pandas", "pandas")
-        frame = pandas.DataFrame(self._columns(), index=list(self.id))
-        return frame.astype({"duplicate_group": "Int64"})
-
-    def write_csv(self, path: PathLike) -> None:
-        """One row for each input, in their own order."""
-        table = self._columns()
-        write_table(path, table, zip(*table.values(), strict=True))
-
-    def write_report(self, path: PathLike) -> None:
-        """A self-contained HTML page to work through, worst first."""
-        from bnnood.auditing.report.html import write_audit_report  # matplotlib is slow to import.
-
-        write_audit_report(self, path)
-
-    def _columns(self) -> dict[str, Any]:
-        groups = [None if group < 0 else group for group in self.duplicate_group.tolist()]
-        table = {name: getattr(self, name) for name in _COLUMNS.split()}
-        return table | {"id": list(self.id), "duplicate_group": groups}

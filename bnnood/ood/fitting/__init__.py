@@ -1,0 +1,1 @@
+"""From ordinary inputs to a calibrated detector. Start at `fit.py`."""

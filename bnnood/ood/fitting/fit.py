@@ -1,0 +1,125 @@
+"""From ordinary data to a calibrated detector."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bnnood.data.dependence import find_dependence, require_enough
+from bnnood.data.groups import groups_of
+from bnnood.data.labels import labels_of
+from bnnood.data.opening import is_stream_of_inputs, open_inputs
+from bnnood.features.source import SourceOptions
+from bnnood.features.sources import choose_source
+from bnnood.ood.calibration import Calibration
+from bnnood.ood.detector import Detector
+from bnnood.ood.fitting import cautions
+from bnnood.ood.fitting.cross import fit_cross
+from bnnood.ood.fitting.plan import Plan
+from bnnood.ood.fitting.split import fit_split
+from bnnood.ood.fitting.training_set import encode_training_set
+from bnnood.runtime.randomness import pinned_settings
+from bnnood.runtime.storage import PathLike
+
+
+@pinned_settings()
+def fit(
+    data: Any,
+    labels: ArrayLike | None = None,
+    *,
+    encoder: PathLike | None = None,
+    method: str = "default",
+    model: Any = None,
+    calibration: Any = None,
+    groups: ArrayLike | PathLike | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    checkpoint: PathLike | None = None,
+    skip_unreadable: bool = False,
+    per_class: bool = False,
+    layers: Mapping[str, Any] | None = None,
+    image_size: int | Sequence[int] | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    noisy_labels: bool = False,
+) -> Detector:
+    """Learn what is ordinary, and calibrate on the same data without any input judging itself.
+
+    Args:
+        data: Images `(N, H, W[, C])`, a table or embeddings `(N, p)`, a data frame, an `Output`,
+            a list of paths or of PIL images, or an iterable of batches such as a `DataLoader`; or
+            the path of an image folder, an `.npz`, an `.npy`, a CSV or a Parquet file.
+        labels: A number or string for each input. By default, those that the path holds;
+            `False` ignores them.
+        encoder: "cnn", "lenet", "resnet18", "dinov2" or a DINOv2 folder for images; "linear" or
+            "mlp" for rows. By default it is chosen from the data.
+        method: "default", "arht-paper", or a baseline. For any model: "entropy",
+            "max-probability", "mutual-information", "energy", "mahalanobis",
+            "relative-mahalanobis", "knn" or "vim". With a classifier of their own: "ensemble",
+            "mc-dropout", "kendall-gal", "evidential", "prior-network" or "postnet".
+        model: Your own trained model, in place of an encoder: a `torch.nn.Module`, the path of
+            an ONNX file, an nnx module, a linen `(module, variables)` pair, or a function
+            `f(key, x)` of one example.
+        calibration: Ordinary inputs that no model was trained on. `model=` needs them.
+        groups: A patient, video or the like for each input; each stays within one split. For
+            files, also "folder" or the path of a CSV with the columns `id` and `group`.
+        epochs: The most passes over the data. By default it is chosen from their size.
+        seed: Fixes the splits, the training and the draws.
+        checkpoint: A file that saves each epoch. The same call resumes from it after a kill.
+        skip_unreadable: Warn about a broken image file and go on, instead of stopping.
+        per_class: Hold the error rate within each class, and not only over all of them.
+        layers: With `model=`, your own choice of any of its layers, as in `{"embedding":
+            "avgpool", "logits": "fc", "features": ["layer1"]}`. `{"logits": None}` says that it
+            has no head.
+        image_size: With `model=`, the side, or the height and width, that images are resized to.
+        mean: With `std`, the model's normalisation of pixels from 0 to 1, for each channel.
+        std: See `mean`.
+        noisy_labels: Judge the labels as `audit` does, train with BUNDL, and count each input
+            for its likeliest class.
+    """
+    plan = Plan(
+        method=method,
+        source=SourceOptions(
+            encoder, model, layers=layers, image_size=image_size, mean=mean, std=std
+        ),
+        calibration=calibration,
+        epochs=epochs,
+        seed=seed,
+        checkpoint=checkpoint,
+        per_class=per_class,
+        noisy_labels=noisy_labels,
+    )
+
+    # Open everything first, so that no mistake comes to light after the slow work.
+    inputs = open_inputs(data, skip_unreadable=skip_unreadable)
+    require_enough(len(inputs))
+    if plan.resumes_version_1:
+        inputs = replace(inputs, logits=None, features=None)
+    source = choose_source(inputs, plan.source_options())
+    classes, targets = labels_of(inputs, labels)
+    if classes is None:
+        plan.check_without_labels(has_logits=model is not None or inputs.logits is not None)
+    given_groups = groups_of(inputs, groups)
+    if calibration is not None and not is_stream_of_inputs(calibration):
+        opened = open_inputs(calibration, "the calibration data", skip_unreadable)
+        calibration = source.conversion.batched(opened)
+
+    training_set = encode_training_set(source, inputs, classes, targets, given_groups)
+    if plan.resumes_version_1:
+        training_set = training_set._replace(dependence=find_dependence(len(inputs), given_groups))
+    cautions.report_copies(training_set)
+    if calibration is None:
+        cautions.check_for_embeddings(source, training_set)
+        cautions.check_for_near_copies(training_set)
+
+    has_frozen_views = method == "default" and source.feature_kind != "network"
+    detector = (fit_cross if has_frozen_views else fit_split)(plan, source, training_set)
+    if calibration is None:
+        return detector
+    strata = np.empty(0, np.int32) if per_class else None
+    detector = replace(detector, calibration=Calibration(np.empty(0), strata))
+    detector = detector.recalibrate(calibration, skip_unreadable=skip_unreadable)
+    cautions.check_classes(classes, targets, detector.calibration, rows=None)
+    return detector

@@ -1,0 +1,77 @@
+"""What `fit` was asked to do, and which of its arguments go together."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from bnnood.features.source import SourceOptions
+from bnnood.ood.methods import METHODS
+from bnnood.runtime.checks import require_choice, require_seed, require_whole
+from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.storage import PathLike
+from bnnood.training.checkpoint import is_version_1
+
+_ABOUT_OWN_MODEL = ("layers", "image_size", "mean", "std")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """Its fields are `fit`'s arguments. Making one checks all that needs no look at the data."""
+
+    method: str
+    source: SourceOptions
+    calibration: Any
+    epochs: int | None
+    seed: int
+    checkpoint: PathLike | None
+    per_class: bool
+    noisy_labels: bool
+
+    def __post_init__(self) -> None:
+        require_choice("method", self.method, METHODS)
+        if self.epochs is not None:
+            require_whole("epochs", self.epochs, 1)
+        require_seed(self.seed)
+        if self.source.model is not None:
+            self._check_own_model()
+            return
+        for name in _ABOUT_OWN_MODEL:
+            if getattr(self.source, name) is not None:
+                raise BnnoodError(f"{name} describes your own model. Give --model (model=) too.")
+
+    @property
+    def trains_a_classifier(self) -> bool:
+        return METHODS[self.method].train is not None
+
+    @cached_property
+    def resumes_version_1(self) -> bool:
+        """Such a checkpoint fits only the features and the splits that it was begun on."""
+        return self.checkpoint is not None and is_version_1(self.checkpoint)
+
+    def source_options(self) -> SourceOptions:
+        as_given = self.method != "default" or self.resumes_version_1
+        return self.source._replace(as_given=as_given, trains_a_network=self.trains_a_classifier)
+
+    def check_without_labels(self, has_logits: bool) -> None:
+        if self.trains_a_classifier:
+            raise BnnoodError(
+                f"The method {self.method} trains a classifier. Give labels, or use `default`."
+            )
+        if self.noisy_labels:
+            raise BnnoodError("--noisy-labels (noisy_labels=) needs labels of two or more classes.")
+        if self.per_class and not has_logits:
+            raise BnnoodError("A rate within each class needs labels of two or more classes.")
+
+    def _check_own_model(self) -> None:
+        if self.source.encoder is not None or self.epochs is not None:
+            raise BnnoodError("Your own model is used as it is. Leave out encoder= and epochs=.")
+        if self.trains_a_classifier:
+            others = ", ".join(name for name, other in METHODS.items() if not other.train)
+            raise BnnoodError(
+                f"The method {self.method} trains its own network. With model=, use {others}."
+            )
+        if self.calibration is None:
+            raise BnnoodError(
+                "A model's training data cannot calibrate it. With model=, also pass calibration=: "
+                "ordinary inputs that it was not trained on (--model and --calibration)."
+            )

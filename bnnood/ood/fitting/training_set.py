@@ -1,0 +1,125 @@
+"""One pass over the ordinary inputs, which keeps all that fitting needs of them."""
+
+import tempfile
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnood.data import copies
+from bnnood.data.dependence import Dependence, find_dependence
+from bnnood.data.images.thumbnails import as_jpeg, as_picture, stretched
+from bnnood.data.inputs import Inputs
+from bnnood.features.source import Source
+from bnnood.ood.reference_index import ReferenceIndex
+from bnnood.ood.views.view import BANK_SIZE
+from bnnood.runtime.checks import require_room
+from bnnood.runtime.progress import progress_bar
+from bnnood.runtime.tiles import join_rows
+
+_THUMBNAIL_SIDE = 96
+
+
+class PatchStore:
+    """Each photograph's patches, in a temporary file, since they take 200 kB an image."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._starts: list[int] = []
+
+    def __del__(self) -> None:
+        self._file.close()
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        self._file.seek(self._starts[row])
+        return np.load(self._file, allow_pickle=False)
+
+    def extend(self, images: np.ndarray) -> None:
+        for patches in images:
+            self._starts.append(self._file.tell())
+            np.save(self._file, patches)
+
+
+class EncodedTrainingSet(NamedTuple):
+    """Each array has a row for each input, in the user's order."""
+
+    inputs: Inputs
+    encoded: np.ndarray
+    patches: PatchStore | None
+    classes: np.ndarray | None
+    """The user's label for each target."""
+    targets: np.ndarray | None
+    fingerprints: np.ndarray | None
+    """None if identical rows are chance, and not copies."""
+    dependence: Dependence
+    unseen: np.ndarray
+    """What `Encoded.unseen` would be had the input been left out, but without naming the column."""
+
+    @property
+    def classes_in_words(self) -> str:
+        return "no labels" if self.classes is None else f"{len(self.classes):,} classes"
+
+
+def encode_training_set(
+    source: Source,
+    inputs: Inputs,
+    classes: np.ndarray | None,
+    targets: np.ndarray | None,
+    groups: np.ndarray | None,
+) -> EncodedTrainingSet:
+    pieces = []
+    patches = None
+    with progress_bar("Encoding" if source.name == "dinov2" else "Reading", len(inputs)) as bar:
+        for converted in source.conversion.chunks(inputs):
+            chunk = source.encode(converted)
+            require_room(chunk.inputs[0].nbytes * len(inputs), inputs.name)
+            pieces.append((chunk.inputs, copies.fingerprints(converted)))
+            if chunk.patches is not None:
+                patches = patches or PatchStore()
+                patches.extend(chunk.patches)
+            bar.update(len(converted))
+    encoded, fingerprints = join_rows(pieces)
+    if _repeat_by_nature(source, inputs, encoded, fingerprints):
+        fingerprints = None
+    dependence = find_dependence(len(inputs), groups, fingerprints)
+    unseen = np.where(source.seen_once(inputs), 0, -1).astype(np.int16)
+    return EncodedTrainingSet(
+        inputs, encoded, patches, classes, targets, fingerprints, dependence, unseen
+    )
+
+
+def index_reference(
+    source: Source,
+    training_set: EncodedTrainingSet,
+    fitted: np.ndarray,
+    reference: np.ndarray,
+    classes: np.ndarray,
+) -> ReferenceIndex:
+    """Of the `fitted` rows. The first of `reference`, with these `classes`, are the bank."""
+    prints = training_set.fingerprints
+    index = ReferenceIndex(None if prints is None else np.unique(prints[fitted]))
+    bank = reference[:BANK_SIZE].tolist()
+    if not bank:
+        return index
+    index = index._replace(classes=classes[: len(bank)].astype(np.int32))
+    index = index.with_ids([training_set.inputs.ids[row] for row in bank])
+    if training_set.classes is not None:
+        index = index.with_labels(training_set.classes)
+    if source.conversion.kind != "image":
+        return index
+    chunks = source.conversion.chosen_chunks(training_set.inputs, bank)
+    return index.with_thumbnails([_thumbnail(source, x) for images in chunks for x in images])
+
+
+def _thumbnail(source: Source, converted: np.ndarray) -> bytes:
+    image = stretched(converted) if source.conversion.value_range else converted
+    return as_jpeg(as_picture(image, _THUMBNAIL_SIDE))
+
+
+def _repeat_by_nature(
+    source: Source, inputs: Inputs, rows: np.ndarray, fingerprints: np.ndarray
+) -> bool:
+    if source.conversion.kind == "image":
+        return False
+    if source.conversion.levels:  # A category must count as one column.
+        rows = np.concatenate(list(source.conversion.chunks(inputs)))
+    return copies.repeat_by_nature(rows, fingerprints)

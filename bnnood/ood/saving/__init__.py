@@ -1,0 +1,1 @@
+"""Detector files, of every released version."""

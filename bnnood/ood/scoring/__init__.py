@@ -1,0 +1,1 @@
+"""From new inputs to their scores, their reasons, and the test of their batch."""
