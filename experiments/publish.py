@@ -1,4 +1,4 @@
-"""Put finished runs on the results page: `python -m experiments.publish results/RUN ...`."""
+"""Put finished runs on the results pages: `python -m experiments.publish results/RUN ...`."""
 
 from experiments.lib.publishing import main
 

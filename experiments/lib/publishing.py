@@ -1,4 +1,4 @@
-"""Copy finished runs into docs/results/, and rewrite the tables that the pages draw from them.
+"""Copy finished runs into docs/results/runs/, and rewrite the tables that the pages draw from them.
 
 A page asks for a table with `<!-- MODULE.FUNCTION of RUN ... -->`, closed by `<!-- end -->`. The
 function gets the rows of those runs, for every seed. A run is a folder's name, less its seed.
@@ -18,11 +18,9 @@ from bnnood.runtime.storage import write_text
 from experiments.lib.tables import Row, markdown_table
 
 ROOT = Path(__file__).parents[2]
-PAGES = ("README.md", "docs/results.md")
+RUNS_FOLDER = Path("docs", "results", "runs")
 _ORIGIN_COLUMNS = {name: name for name in ("command", "seeds", "cost", "hardware", "data")}
 _BLOCK = re.compile(r"(<!-- ([\w.]+)\.(\w+) of ([^>]+?) -->\n).*?(<!-- end -->)", re.DOTALL)
-
-
 _RUNS = re.compile(r"(<!-- runs -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -31,9 +29,15 @@ def publish(folders: list[Path], root: Path = ROOT) -> None:
         if not re.fullmatch(r"\w+-\w+(-.+)?-\d+", folder.name):
             raise BnnoodError(f"{folder} is not named as a run is, NAME-PRESET-SEED. Rename it.")
         results = json.loads((folder / "results.json").read_bytes(), parse_float=_five_digits)
-        write_text(root / "docs" / "results" / f"{folder.name}.json", _a_row_a_line(results))
-    for page in PAGES:
+        write_text(root / RUNS_FOLDER / f"{folder.name}.json", _a_row_a_line(results))
+    for page in pages_with_tables(root):
         write_text(root / page, refreshed(root, page))
+
+
+def pages_with_tables(root: Path) -> list[str]:
+    pages = [root / "README.md", *sorted((root / "docs").rglob("*.md"))]
+    generated = [page for page in pages if _BLOCK.search(page.read_text(encoding="utf-8"))]
+    return [page.relative_to(root).as_posix() for page in generated]
 
 
 def refreshed(root: Path, page: str) -> str:
@@ -56,7 +60,7 @@ def refreshed(root: Path, page: str) -> str:
 
 
 def _seeds_of(root: Path, name: str) -> list[dict[str, Any]]:
-    paths = (root / "docs" / "results").glob("*.json")
+    paths = (root / RUNS_FOLDER).glob("*.json")
     runs = [json.loads(path.read_bytes()) for path in paths if path.stem.rpartition("-")[0] == name]
     if not runs:
         raise BnnoodError(f"A page asks for the run {name}. Make it, and name its folder here.")

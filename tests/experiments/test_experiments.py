@@ -166,7 +166,7 @@ def test_batch_shift_and_ablation_share_a_network(data, tmp_path):
 def test_published_tables_give_the_mean_and_spread_over_seeds(tmp_path):
     block = "before\n<!-- lib.detection_tables.overview of study-laptop -->\nstale\n<!-- end -->\n"
     (tmp_path / "docs").mkdir()
-    for page in publishing.PAGES:
+    for page in ("README.md", "docs/results.md"):
         (tmp_path / page).write_text(f"{block}<!-- runs -->\n<!-- end -->\n")
     for seed, auroc in enumerate((0.8, 0.9, 1.0)):
         row = {"in_data": "a", "ood_data": "b", "method": "m", "false_alarm_rate": 0.05}
