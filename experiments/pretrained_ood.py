@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 import bnnood
-from bnnood.features.dinov2_weights import HUB_NAME
+from bnnood.features.pretrained import HUB_NAME
 from bnnood.report.figures import save_figure
 from experiments.lib import common
 from experiments.lib.detection_figures import score_figure, scores_of

@@ -4,8 +4,12 @@ import flax.linen as nn
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from synthetic import static, stripes
 
 SIDE = 12
+BYTES = [stripes(120, seed=0)[0], stripes(60, seed=1)[0]]
+BYTES.append(np.concatenate([stripes(7, seed=2)[0], static(4, seed=0)]))
+"""Images to fit, to calibrate and to score. The last four are outliers."""
 _rng = np.random.default_rng(0)
 WEIGHTS = {
     name: _rng.normal(0, scale, shape).astype(np.float32)

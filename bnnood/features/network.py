@@ -47,14 +47,7 @@ class NetworkSource(Source):
 
         network = NETWORKS[self.architecture](self._output_count(data), variational=True)
         recipe = default_recipe(data.training["input"], data.epochs)
-        job = Job(
-            data.key,
-            network,
-            data.training,
-            data.validation,
-            recipe,
-            data.checkpoint,
-        )
+        job = Job(data.key, network, data.training, data.validation, recipe, data.checkpoint)
         return replace(self, trained=data.train(job), classes=data.classes)
 
     @property
@@ -78,12 +71,7 @@ class NetworkSource(Source):
 
     @classmethod
     def restore(cls, saved: Saved, options: SourceOptions, **common: Any) -> Self:
-        if options.model is not None:
-            raise BnnoodError(f"{saved.path} holds its own network. Load it without model=.")
-        if options.encoder is not None:
-            raise BnnoodError(
-                f"{saved.path} uses no pretrained encoder. Load it without naming one."
-            )
+        options.require_no(saved, "model", "encoder")
         description = saved.header["network"]
         params = saved.arrays.get("params", {})
         scaling = Scaling(**saved.arrays["scaling"])

@@ -10,12 +10,12 @@ import numpy as np
 
 from bnnood.data import survey
 from bnnood.data.inputs import Inputs
-from bnnood.features.adapters.reading import checked_output
+from bnnood.features.adapters.layers import checked_output
 from bnnood.features.source import Source, SourceOptions, TrainingData
 from bnnood.nn.sampler import Model, Output
 from bnnood.runtime.binding import bind
 from bnnood.runtime.errors import BnnoodError, warn
-from bnnood.runtime.storage import Saved, Tree
+from bnnood.runtime.storage import Saved
 
 logger = logging.getLogger("bnnood")
 
@@ -43,20 +43,12 @@ class OutputsSource(Source):
         return replace(self, classes=name_logits(data.classes, max(logit_count, 2)))
 
     @property
-    def name(self) -> str:
-        return "outputs"
-
-    @property
     def model(self) -> Model:
         return Model(bind(_split, widths=self.conversion.output_widths), stochastic=False)
 
-    def describe(self) -> tuple[dict[str, Any], Tree]:
-        return {}, {}
-
     @classmethod
     def restore(cls, saved: Saved, options: SourceOptions, **common: Any) -> Self:
-        if options.model is not None or options.encoder is not None:
-            raise BnnoodError(f"{saved.path} takes a model's outputs. Load it without a model.")
+        options.require_no(saved, "model", "encoder")
         return cls(**common)
 
 
@@ -73,16 +65,6 @@ def name_logits(classes: np.ndarray | None, count: int, advice: str = "") -> np.
         "each label as the index of its logit, or leave the labels out with --no-labels "
         f"(labels=False). {advice}".strip()
     )
-
-
-def check_agreement(predicted: Any, labels: np.ndarray, count: int, advice: str) -> None:
-    """An encoder's last dense layer looks like a head, until its outputs meet the labels."""
-    agreement = np.mean(predicted == labels)
-    if agreement < 1 / len(np.unique(labels)):
-        warn(
-            f"The model's {count} outputs are taken as logits, but the largest is the label for "
-            f"only {agreement:.0%} of the inputs. {advice}"
-        )
 
 
 def _split(_: jax.Array, row: jax.Array, *, widths: tuple[int, ...]) -> Output:

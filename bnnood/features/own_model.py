@@ -12,10 +12,18 @@ from bnnood.data import survey
 from bnnood.data.inputs import Inputs
 from bnnood.features import normalisation
 from bnnood.features.adapters import adapt
-from bnnood.features.adapters.adapter import RETURNED, Adapter, Layers
-from bnnood.features.adapters.layer_choice import checked_names, choose_layers, describe, names_in
+from bnnood.features.adapters.adapter import Adapter
+from bnnood.features.adapters.layers import (
+    RETURNED,
+    Layers,
+    checked_names,
+    choose_layers,
+    describe,
+    is_returned,
+    names_in,
+)
 from bnnood.features.normalisation import Normalisation
-from bnnood.features.outputs import check_agreement, name_logits
+from bnnood.features.outputs import name_logits
 from bnnood.features.source import Source, SourceOptions, TrainingData
 from bnnood.nn.sampler import Model, Output, sample_chunks
 from bnnood.runtime.errors import BnnoodError, warn
@@ -28,6 +36,7 @@ _PROBE_DRAWS = 4
 _PROBE_TOLERANCE = 5e-3
 """Loose enough for another processor's rounding, relative to the output's length."""
 _MEDIAN_OF = 256
+_IF_HEADLESS = 'If it is an encoder with no head, give --no-head (layers={"logits": None}).'
 
 
 class Probe(NamedTuple):
@@ -66,7 +75,7 @@ class OwnModelSource(Source):
         chosen = replace(self, layers=self._choose_layers(inputs[:2], data.classes))
         # A median stands in for a real input, which does not belong in a saved file.
         example = np.median(inputs[:_MEDIAN_OF], axis=0).astype(inputs.dtype)
-        output = chosen._answer(example)
+        output = chosen._draws_for(example)
         _require_finite(output)
         probe = Probe(example, _as_rows(output))
         if not _varies(probe.output):
@@ -81,12 +90,8 @@ class OwnModelSource(Source):
         if data.classes is not None and len(classes) > len(data.classes):
             predicted = fitted.predicted_labels(inputs[:_MEDIAN_OF])
             given = data.classes[data.training["target"][:_MEDIAN_OF]]
-            check_agreement(predicted, given, len(classes), _IF_HEADLESS)
+            _check_agreement(predicted, given, len(classes))
         return fitted
-
-    @property
-    def name(self) -> str:
-        return "own model"
 
     @cached_property
     def model(self) -> Model:
@@ -110,10 +115,7 @@ class OwnModelSource(Source):
 
     @classmethod
     def restore(cls, saved: Saved, options: SourceOptions, **common: Any) -> Self:
-        if options.encoder is not None:
-            raise BnnoodError(
-                f"{saved.path} uses no pretrained encoder. Load it without naming one."
-            )
+        options.require_no(saved, "encoder")
         model = saved.header.get("model_file") if options.model is None else options.model
         if model is None:
             raise BnnoodError(
@@ -132,7 +134,7 @@ class OwnModelSource(Source):
         )
         is_comparable = layers is not None or not source.adapter.image_needs.channels_first
         if not (
-            is_comparable and _nearly_equal(_as_rows(source._answer(probe.input)), probe.output)
+            is_comparable and _nearly_equal(_as_rows(source._draws_for(probe.input)), probe.output)
         ):
             raise BnnoodError(
                 f"This model does not give the outputs that {saved.path} was calibrated on. Pass "
@@ -146,7 +148,7 @@ class OwnModelSource(Source):
         named = self.named or {}
         trace = self.adapter.trace(batch, names_in(named))
         for name, value in trace.values.items():
-            if name.split(".")[0] == RETURNED:
+            if is_returned(name):
                 _require_numbers(name, np.asarray(value))
         layers = choose_layers(trace, named, None if classes is None else len(classes))
         if trace.layers:
@@ -155,12 +157,19 @@ class OwnModelSource(Source):
             logger.info(_IF_HEADLESS)
         return layers
 
-    def _answer(self, example: np.ndarray) -> Output:
+    def _draws_for(self, example: np.ndarray) -> Output:
         (output,) = sample_chunks(self.model, fixed_keys(_PROBE_DRAWS), example[None])
         return output
 
 
-_IF_HEADLESS = 'If it is an encoder with no head, give --no-head (layers={"logits": None}).'
+def _check_agreement(predicted: Any, labels: np.ndarray, count: int) -> None:
+    """An encoder's last dense layer looks like a head, until its outputs meet the labels."""
+    agreement = np.mean(predicted == labels)
+    if agreement < 1 / len(np.unique(labels)):
+        warn(
+            f"The model's {count} outputs are taken as logits, but the largest is the label for "
+            f"only {agreement:.0%} of the inputs. {_IF_HEADLESS}"
+        )
 
 
 def _require_numbers(name: str, value: np.ndarray) -> None:

@@ -1,18 +1,19 @@
 """Features from a frozen DINOv2, with a linear head that is trained here if there are labels."""
 
+import json
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import safetensors.numpy
 
 from bnnood.data import survey
 from bnnood.data.conversion import Conversion
 from bnnood.data.inputs import Inputs
-from bnnood.features.dinov2_weights import Origin, Weights, load_dinov2, reload_dinov2
 from bnnood.features.network import NetworkSource
 from bnnood.features.source import Encoded, FeatureKind, SourceOptions
 from bnnood.nn import dinov2
@@ -22,14 +23,34 @@ from bnnood.nn.networks import IMAGE_NETWORKS
 from bnnood.nn.sampler import Model, Output, Sampler
 from bnnood.runtime.binding import bind
 from bnnood.runtime.devices import replicate
+from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.randomness import fixed_keys
-from bnnood.runtime.storage import Saved, Tree
+from bnnood.runtime.storage import PathLike, Saved, Tree, checksum
 from bnnood.runtime.tiles import join_rows
 
 logger = logging.getLogger("bnnood")
 
+HUB_NAME = "facebook/dinov2-small"
+HUB_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+_FILES = ("config.json", "model.safetensors")
 _JPEG_OVERSAMPLING = 3
 """At 2, fine textures move an embedding more than bfloat16 does."""
+
+
+class Origin(NamedTuple):
+    """What a saved detector keeps in place of the weights."""
+
+    location: str
+    """A repository on the hub, or a local folder if there is no revision."""
+    revision: str | None
+    sha256: str
+    """Of the weights, so that other ones are noticed."""
+
+
+class Weights(NamedTuple):
+    origin: Origin
+    module: Dinov2
+    params: Params
 
 
 class Backbone:
@@ -104,7 +125,7 @@ class PretrainedSource(NetworkSource):
     @classmethod
     def restore(cls, saved: Saved, options: SourceOptions, **common: Any) -> Self:
         origin = Origin(**saved.header["backbone"])
-        weights = reload_dinov2(origin, options.encoder)
+        weights = _reload_dinov2(origin, options.encoder)
         blocks = tuple(saved.header["patch_blocks"])
         backbone = Backbone(weights, blocks, saved.header.get("precision", "float32"))
         rest = options._replace(encoder=None)
@@ -146,3 +167,56 @@ def _find_weights(inputs: Inputs, options: SourceOptions) -> Weights | None:
         return None
     logger.info("Encoder: %s (DINOv2 from this folder).", folder)
     return load_dinov2(str(folder), None)
+
+
+def load_dinov2(location: str = HUB_NAME, revision: str | None = HUB_REVISION) -> Weights:
+    config_path, weights_path = (_find_file(location, revision, name) for name in _FILES)
+    try:
+        config = json.loads(config_path.read_bytes())
+        tensors = safetensors.numpy.load_file(weights_path)
+        # NumPy cannot take the checksum of bfloat16.
+        narrow = (name for name, tensor in tensors.items() if tensor.dtype.name == "bfloat16")
+        tensors |= {name: tensors[name].astype("float32") for name in narrow}
+        module, params = dinov2.from_checkpoint(config, tensors)
+    except (ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+        raise BnnoodError(
+            f"{location} is damaged, or is not a DINOv2 model ({error!r}). Download {HUB_NAME}."
+        ) from error
+    if "embeddings.register_tokens" in tensors:
+        raise BnnoodError(f"{location} has register tokens, which bnnood lacks. Use {HUB_NAME}.")
+    sha256 = checksum(f"{module.heads} {module.epsilon}", tensors)
+    return Weights(Origin(location, revision, sha256), module, params)
+
+
+def _reload_dinov2(origin: Origin, folder: PathLike | None = None) -> Weights:
+    """The encoder that a detector was fitted with, from `folder` if it has moved there."""
+    if folder is None:
+        weights = load_dinov2(origin.location, origin.revision)
+    else:
+        weights = load_dinov2(str(folder), None)
+    if weights.origin.sha256 != origin.sha256:
+        raise BnnoodError(
+            f"The encoder in {weights.origin.location} is not the one this detector was fitted "
+            "with: its checksum differs. Restore the original, or fit again."
+        )
+    return weights
+
+
+def _find_file(location: str, revision: str | None, name: str) -> Path:
+    if revision is None:
+        if not (Path(location) / name).is_file():
+            raise BnnoodError(
+                f"There is no {name} in {location}. Give as the encoder a folder that holds "
+                f"{' and '.join(_FILES)} from {HUB_NAME}."
+            )
+        return Path(location) / name
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(location, name, revision=revision))
+    except Exception as error:  # The hub's client raises its HTTP library's errors too.
+        raise BnnoodError(
+            f"Could not download {location} ({type(error).__name__}). Connect to the internet, "
+            f"give as the encoder a folder that holds its {' and '.join(_FILES)}, or fit with "
+            "the encoder `cnn`, which needs no download."
+        ) from error

@@ -13,6 +13,7 @@ from bnnood.data.inputs import Inputs
 from bnnood.nn.layers import Params
 from bnnood.nn.sampler import Model, sample_chunks
 from bnnood.nn.trained import TrainedNetwork
+from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.randomness import fixed_keys, pinned_settings
 from bnnood.runtime.storage import PathLike, Saved, Tree
 from bnnood.training.job import Job
@@ -36,6 +37,12 @@ class SourceOptions(NamedTuple):
     image_size: int | Sequence[int] | None = None
     mean: float | Sequence[float] | None = None
     std: float | Sequence[float] | None = None
+
+    def require_no(self, saved: Saved, *names: str) -> None:
+        """For what a saved detector has no use for."""
+        for name in names:
+            if getattr(self, name) is not None:
+                raise BnnoodError(f"{saved.path} takes no {name}. Load it without {name}=.")
 
 
 class Encoded(NamedTuple):
@@ -85,18 +92,18 @@ class Source(ABC):
     def fit(self, data: TrainingData) -> Self: ...
 
     @property
-    @abstractmethod
     def name(self) -> str:
         """What `Detector.encoder` shows."""
+        return self.kind
 
     @property
     @abstractmethod
     def model(self) -> Model:
         """From encoded inputs to `Output`s."""
 
-    @abstractmethod
     def describe(self) -> tuple[dict[str, Any], Tree]:
         """The header entries and the arrays that `restore` needs."""
+        return {}, {}
 
     @classmethod
     @abstractmethod

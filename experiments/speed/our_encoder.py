@@ -8,8 +8,7 @@ from PIL import Image
 import bnnood
 from bnnood.data.images.pixels import conform
 from bnnood.data.opening import open_inputs
-from bnnood.features.dinov2_weights import load_dinov2
-from bnnood.features.pretrained import Backbone, PretrainedSource
+from bnnood.features.pretrained import Backbone, PretrainedSource, load_dinov2
 from bnnood.features.source import SourceOptions
 from bnnood.nn.dinov2 import SIDE, precision_to_fit_in
 from bnnood.runtime.tiles import join_rows

@@ -13,7 +13,7 @@ from synthetic import blobs
 import bnnood
 from bnnood import BnnoodError, BnnoodWarning
 from bnnood.features.adapters import adapt
-from bnnood.features.adapters.layer_choice import choose_layers
+from bnnood.features.adapters.layers import choose_layers
 
 KEY = jax.random.key(0)
 IMAGES = np.random.default_rng(0).normal(size=(1, 4, 4, 2)).astype(np.float32)

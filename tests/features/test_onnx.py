@@ -4,16 +4,14 @@ import sys
 
 import numpy as np
 import pytest
-from synthetic import static, stripes, write_images
-from twins import channels_first, flax_twin, onnx_twin
+from synthetic import write_images
+from twins import BYTES, channels_first, flax_twin, onnx_twin
 
 import bnnood
 from bnnood import BnnoodError, BnnoodWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore:Every draw of this model is the same")
 
-BYTES = [stripes(120, seed=0)[0], stripes(60, seed=1)[0]]
-BYTES.append(np.concatenate([stripes(7, seed=2)[0], static(4, seed=0)]))
 MEAN, STD = (0.5, 0.4, 0.3), (0.2, 0.25, 0.3)
 FITTED, HELD_OUT, NEW = (np.float32((images / 255 - MEAN) / STD) for images in BYTES)
 

@@ -8,7 +8,7 @@ from synthetic import blobs
 import bnnood
 from bnnood import BnnoodError, BnnoodWarning
 from bnnood.features.adapters import adapt
-from bnnood.features.adapters.layer_choice import choose_layers
+from bnnood.features.adapters.layers import choose_layers
 from bnnood.nn.sampler import sample
 
 KEYS = jax.random.split(jax.random.key(0), 3000)

@@ -12,8 +12,7 @@ from synthetic import stripes
 import bnnood
 from bnnood import BnnoodError
 from bnnood.data.images.pixels import conform
-from bnnood.features.dinov2_weights import HUB_NAME, load_dinov2
-from bnnood.features.pretrained import Backbone
+from bnnood.features.pretrained import HUB_NAME, Backbone, load_dinov2
 from bnnood.runtime import backend
 
 TINY = Path(__file__).parents[1] / "fixtures" / "tiny_dinov2"

@@ -8,18 +8,16 @@ import numpy as np
 import pytest
 import torch
 from manual import blocks, run_examples
-from synthetic import static, stripes, write_images
+from synthetic import stripes, write_images
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
-from twins import WEIGHTS, channels_first, flax_twin
+from twins import BYTES, WEIGHTS, channels_first, flax_twin
 
 import bnnood
 from bnnood import BnnoodError
 
 pytestmark = pytest.mark.filterwarnings("ignore:Every draw of this model is the same")
 
-BYTES = [stripes(120, seed=0)[0], stripes(60, seed=1)[0]]
-BYTES.append(np.concatenate([stripes(7, seed=2)[0], static(4, seed=0)]))
 ARRAYS = [np.float32(images / 64 - 2) for images in BYTES]
 FITTED, HELD_OUT, NEW = (torch.tensor(channels_first(images)) for images in ARRAYS)
 

@@ -1,47 +1,33 @@
 """What bnnood needs of a framework: one traced pass, and a `Model` that reads some layers."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnnood.nn.sampler import Model
+from bnnood.features.adapters.layers import (
+    CONVOLUTIONS,
+    RETURNED,
+    Layers,
+    Role,
+    Trace,
+    is_returned,
+    read_layers,
+)
+from bnnood.nn.sampler import Model, Output
+from bnnood.runtime.binding import bind
 from bnnood.runtime.errors import BnnoodError
 
-RETURNED = "return"
-"""The name of what the model returns. Named parts of that are `return.logits` and the like."""
+_FOREIGN_ADVICE = (
+    "Give inputs as the model took them in training. To have images resized and normalised for "
+    "it, give --image-size, --mean and --std (image_size=, mean=, std=)."
+)
 
-Role = Literal["convolution", "pointwise", "dense", "general dense", "normalisation", "other"]
-"""A "pointwise" layer is a 1 x 1 convolution. "normalisation" is by batch statistics."""
-CONVOLUTIONS = ("convolution", "pointwise")
-HEADS = ("pointwise", "dense", "general dense")
-
-
-class Layer(NamedTuple):
-    name: str
-    role: Role
-
-
-class Trace(NamedTuple):
-    layers: list[Layer]
-    """In the order in which they ran."""
-    values: dict[str, Any]
-    """Batches with their channels last: what was returned, what each layer of a known role gave,
-    and under `input_of` what each possible head took.
-    """
-
-
-class Layers(NamedTuple):
-    """Names of values in a `Trace`."""
-
-    embedding: str
-    logits: str | None
-    features: tuple[str, ...]
-
-    def names(self) -> set[str]:
-        return {self.embedding, self.logits or self.embedding, *self.features}
+Wanted = Callable[[str, Role], bool]
+"""Whether to keep the value of this name, from a layer of this role."""
 
 
 class ImageNeeds(NamedTuple):
@@ -68,16 +54,34 @@ class Adapter(ABC):
     def model(self, layers: Layers) -> Model: ...
 
 
-def input_of(name: str) -> str:
-    return f"{name}:input"
+class ForeignAdapter(Adapter):
+    """For a framework that JAX cannot trace. It takes and gives NumPy batches."""
+
+    @abstractmethod
+    def run(self, key: np.ndarray, batch: np.ndarray, wants: Wanted) -> Trace: ...
+
+    def trace(self, batch: np.ndarray, also: Collection[str]) -> Trace:
+        def wants(name: str, role: Role) -> bool:
+            return role != "other" or name in also or is_returned(name)
+
+        with explained_failure(batch[0], _FOREIGN_ADVICE):
+            return self.run(np.zeros(2, np.uint32), batch, wants)
+
+    def model(self, layers: Layers) -> Model:
+        return Model(bind(self._apply, layers=layers), is_foreign=True)
+
+    def _apply(self, key: np.ndarray, batch: np.ndarray, *, layers: Layers) -> Output:
+        names = layers.names()
+        with explained_failure(batch[0], _FOREIGN_ADVICE):
+            trace = self.run(key, batch, lambda name, _: name in names)
+        return read_layers(trace.values, layers, len(batch))
 
 
-def numbered(name: str, taken: Collection[str]) -> str:
-    """A layer that runs again in one pass is `NAME#2`, and so on."""
-    count = 1
-    while (found := name if count == 1 else f"{name}#{count}") in taken:
-        count += 1
-    return found
+def role_of(layer: Any, roles: Mapping[Role, tuple[type, ...]]) -> Role:
+    role = next((role for role, kinds in roles.items() if isinstance(layer, kinds)), None)
+    if role == "convolution" and math.prod(np.ravel(getattr(layer, "kernel_size", 3))) == 1:
+        return "pointwise"
+    return role or "other"
 
 
 def returned_parts(returned: Any) -> dict[str, Any]:

@@ -2,11 +2,13 @@
 
 A module runs in evaluation mode with only its dropout layers on, so batch statistics are read and
 never updated.
+
+A Python variable cannot carry a value out of `jit` or `remat`. So each layer's output is tagged in
+the traced program, which is then run with those two transformations opened up.
 """
 
 import inspect
-import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -15,24 +17,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
+from jax.ad_checkpoint import checkpoint_name
+from jax.extend import core
 from jax.tree_util import Partial
 
-from bnnood.features.adapters.adapter import (
+from bnnood.features.adapters.adapter import Adapter, explained_failure, returned_parts, role_of
+from bnnood.features.adapters.layers import (
     CONVOLUTIONS,
     HEADS,
     RETURNED,
-    Adapter,
     Layer,
     Layers,
     Role,
     Trace,
-    explained_failure,
+    checked_output,
     input_of,
     numbered,
-    returned_parts,
+    read_layers,
 )
-from bnnood.features.adapters.reading import checked_output, read_layers, require_layers
-from bnnood.features.adapters.tags import run_tagged, tag
 from bnnood.nn.layers import Conv, Dense
 from bnnood.nn.pooling import channel_statistics
 from bnnood.nn.sampler import Model, Output
@@ -56,6 +58,12 @@ _ROLES: dict[Role, tuple[type, ...]] = {
     "normalisation": (nn.BatchNorm, nnx.BatchNorm),
 }
 _VERSION_1_MAPS = 6
+_TAG_PREFIX = "bnnood "
+_OPENED = ("jit", "pjit", "remat2", "checkpoint")
+_trace_identity = jax.make_user_context(None)
+"""While it is set, `jit` cannot reuse a trace that was made without the tags."""
+
+Tagged = list[tuple[str, jax.Array]]
 
 
 class JaxAdapter(Adapter):
@@ -101,7 +109,7 @@ def _apply(traced: Bound, key: jax.Array, x: jax.Array, *, layers: Layers | None
         trace = traced(key, x)
     if layers is None:
         return checked_output(_as_version_1_read(trace))
-    output = read_layers(require_layers(trace.values, layers), layers, count=1)
+    output = read_layers(trace.values, layers, count=1)
     return jax.tree.map(lambda leaf: leaf[0], output)
 
 
@@ -189,23 +197,19 @@ def _call_layer(layer: Any, name: str, method: Callable[..., Any], args: Any, kw
     result = method(*args, **kwargs)
     if not isinstance(result, jax.Array):
         return result
-    role = _role(layer) if args else "other"
+    role = role_of(layer, _ROLES) if args else "other"
     if role in HEADS:
         is_flattening = role == "general dense" and result.ndim == 2
-        tag(args[0].reshape(len(result), -1) if is_flattening else args[0], f"input|{name}")
-    tag(result, f"{role}|{name}")
+        _tag(args[0].reshape(len(result), -1) if is_flattening else args[0], f"input|{name}")
+    _tag(result, f"{role}|{name}")
     return result
 
 
-def _role(layer: Any) -> Role:
-    role = next((role for role, kinds in _ROLES.items() if isinstance(layer, kinds)), None)
-    if role == "convolution" and math.prod(np.ravel(getattr(layer, "kernel_size", 3))) == 1:
-        return "pointwise"
-    return role or "other"
-
-
 def _traced(call: Callable[[], Any]) -> Trace:
-    returned, tagged = run_tagged(lambda: returned_parts(call()))
+    with _trace_identity(object()):
+        program, shapes = jax.make_jaxpr(lambda: returned_parts(call()), return_shape=True)()
+    tagged: Tagged = []
+    returned = jax.tree.unflatten(jax.tree.structure(shapes), _interpret(program, [], tagged))
     layers = []
     values: dict[str, jax.Array] = {}
     for label, value in tagged:
@@ -224,3 +228,43 @@ def _batch_of_one(value: jax.Array) -> jax.Array:
 def _arguments(module: Any, offered: Mapping[str, Any]) -> dict[str, Any]:
     accepted = inspect.signature(module.__call__).parameters
     return {name: value for name, value in offered.items() if name in accepted}
+
+
+def _tag(value: jax.Array, label: str) -> None:
+    checkpoint_name(value, _TAG_PREFIX + label)
+
+
+def _interpret(program: Any, arguments: Sequence[Any], tagged: Tagged) -> list[Any]:
+    """The program's results. Each tagged value is added to `tagged`, in order."""
+    jaxpr = getattr(program, "jaxpr", program)
+    known = dict(zip(jaxpr.constvars, getattr(program, "consts", ()), strict=True))
+    known |= zip(jaxpr.invars, arguments, strict=True)
+
+    def read(atom: Any) -> Any:
+        return atom.val if isinstance(atom, core.Literal) else known[atom]
+
+    for equation in jaxpr.eqns:
+        values = [read(atom) for atom in equation.invars]
+        if _is_tag(equation):
+            tagged.append((equation.params["name"].removeprefix(_TAG_PREFIX), values[0]))
+            results = values
+        elif _holds_tags(equation):
+            results = _interpret(equation.params["jaxpr"], values, tagged)
+        else:
+            variables = list({x: None for x in equation.invars if not isinstance(x, core.Literal)})
+            alone = jaxpr.replace(
+                constvars=[], invars=variables, outvars=equation.outvars, eqns=[equation]
+            )
+            results = core.jaxpr_as_fun(core.ClosedJaxpr(alone, []))(*map(read, variables))
+        known |= zip(equation.outvars, results, strict=True)
+    return [read(atom) for atom in jaxpr.outvars]
+
+
+def _is_tag(equation: Any) -> bool:
+    return equation.primitive.name == "name" and equation.params["name"].startswith(_TAG_PREFIX)
+
+
+def _holds_tags(equation: Any) -> bool:
+    if equation.primitive.name not in _OPENED:
+        return False
+    return any(_is_tag(inner) or _holds_tags(inner) for inner in equation.params["jaxpr"].eqns)

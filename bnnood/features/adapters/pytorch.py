@@ -3,9 +3,7 @@
 import copy
 import inspect
 import itertools
-import math
 import threading
-from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -16,22 +14,16 @@ from torch import nn
 from torch.nn import functional
 
 from bnnood.features.adapters.adapter import (
-    HEADS,
-    Adapter,
+    ForeignAdapter,
     ImageNeeds,
-    Layer,
-    Layers,
-    Role,
-    Trace,
+    Wanted,
     channels_last,
     dropout_mask,
-    input_of,
-    numbered,
     returned_parts,
+    role_of,
     shared_by_batch,
 )
-from bnnood.features.adapters.reading import foreign_failure, foreign_model
-from bnnood.nn.sampler import Model
+from bnnood.features.adapters.layers import HEADS, Layer, Role, Trace, input_of, numbered
 from bnnood.runtime.errors import BnnoodError
 
 _ROLES: dict[Role, tuple[type, ...]] = {
@@ -44,7 +36,7 @@ _ONE_AT_A_TIME = threading.Lock()
 """Hooks and PyTorch's generator are shared by all threads. One pass uses every core anyway."""
 
 
-class TorchAdapter(Adapter):
+class TorchAdapter(ForeignAdapter):
     def __init__(self, module: nn.Module) -> None:
         self.given = _evaluation_copy(module)
         first = next((x for x in self.given.modules() if isinstance(x, nn.Conv2d)), None)
@@ -55,19 +47,7 @@ class TorchAdapter(Adapter):
             size=(side, side) if isinstance(side, int) else None,
         )
 
-    def trace(self, batch: np.ndarray, also: Collection[str]) -> Trace:
-        with foreign_failure(batch):
-            return self._run(
-                np.zeros(2, np.uint32), batch, lambda x, role: role != "other" or x in also
-            )
-
-    def model(self, layers: Layers) -> Model:
-        return foreign_model(self._values, layers)
-
-    def _values(self, key: np.ndarray, batch: np.ndarray, names: set[str]) -> dict[str, Any]:
-        return self._run(key, batch, lambda name, role: name in names).values
-
-    def _run(self, key: np.ndarray, batch: np.ndarray, wants: Callable[[str, Role], bool]) -> Trace:
+    def run(self, key: np.ndarray, batch: np.ndarray, wants: Wanted) -> Trace:
         roles: dict[str, Role] = {}
         values = {}
 
@@ -76,7 +56,7 @@ class TorchAdapter(Adapter):
             if not isinstance(result, torch.Tensor):
                 return
             name = numbered(path, roles)
-            role = roles[name] = _role(layer) if args else "other"
+            role = roles[name] = role_of(layer, _ROLES) if args else "other"
             if wants(name, role):
                 values[name] = _copied(result, role)
             if role in HEADS and wants(input_of(name), role):
@@ -159,13 +139,6 @@ def _evaluation_copy(module: Any) -> nn.Module:
             f"The model cannot be copied and put in evaluation mode ({error}). Pass a plain "
             "torch.nn.Module, or export it to ONNX."
         ) from error
-
-
-def _role(layer: nn.Module) -> Role:
-    role = next((role for role, kinds in _ROLES.items() if isinstance(layer, kinds)), None)
-    if role == "convolution" and math.prod(layer.kernel_size) == 1:
-        return "pointwise"
-    return role or "other"
 
 
 def _copied(tensor: torch.Tensor, role: Role) -> np.ndarray:

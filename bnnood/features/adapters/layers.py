@@ -1,30 +1,79 @@
-"""Which of a model's layers give the embedding, the logits and the early features.
+"""Which of a model's layers give the embedding, the logits and the early features, and how.
 
-One rule serves every framework, so that the same network gives the same result in each.
+One rule serves every framework, so that the same network gives the same result in each. How the
+chosen layers are read is part of the saved format.
 """
 
 import difflib
-from collections.abc import Mapping
-from typing import Any
+import math
+from collections.abc import Collection, Mapping
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy  # Its parts load on first use.
 
-from bnnood.features.adapters.adapter import (
-    CONVOLUTIONS,
-    HEADS,
-    RETURNED,
-    Layer,
-    Layers,
-    Trace,
-    input_of,
-)
+from bnnood.nn.pooling import channel_statistics
+from bnnood.nn.sampler import Output
+from bnnood.runtime.checks import MAX_WIDTH
 from bnnood.runtime.errors import BnnoodError
 
+RETURNED = "return"
+"""The name of what the model returns. Named parts of that are `return.logits` and the like."""
+
+Role = Literal["convolution", "pointwise", "dense", "general dense", "normalisation", "other"]
+"""A "pointwise" layer is a 1 x 1 convolution. "normalisation" is by batch statistics."""
+CONVOLUTIONS = ("convolution", "pointwise")
+HEADS = ("pointwise", "dense", "general dense")
 MOST_MAPS = 6
 """Early layers tell the most, and keep the feature vector short."""
 _HEADLESS_PARTS = ("pooler_output", "last_hidden_state")
 _MOST_LISTED = 12
+_NAMED_PARTS = tuple(f"{RETURNED}.{part}" for part in Output._fields)
+_MOST_DOUBLED = 2048
+
+
+class Layer(NamedTuple):
+    name: str
+    role: Role
+
+
+class Trace(NamedTuple):
+    layers: list[Layer]
+    """In the order in which they ran."""
+    values: dict[str, Any]
+    """Batches with their channels last: what was returned, what each layer of a known role gave,
+    and under `input_of` what each possible head took.
+    """
+
+
+class Layers(NamedTuple):
+    """Names of values in a `Trace`."""
+
+    embedding: str
+    logits: str | None
+    features: tuple[str, ...]
+
+    def names(self) -> set[str]:
+        return {self.embedding, self.logits or self.embedding, *self.features}
+
+
+def input_of(name: str) -> str:
+    return f"{name}:input"
+
+
+def numbered(name: str, taken: Collection[str]) -> str:
+    """A layer that runs again in one pass is `NAME#2`, and so on."""
+    count = 1
+    while (found := name if count == 1 else f"{name}#{count}") in taken:
+        count += 1
+    return found
+
+
+def is_returned(name: str) -> bool:
+    return name.split(".")[0] == RETURNED
 
 
 def checked_names(named: Any) -> dict[str, Any]:
@@ -63,7 +112,7 @@ def choose_layers(trace: Trace, named: Mapping[str, Any], class_count: int | Non
     if {"embedding", "logits"} <= named.keys():
         named.setdefault("features", _early_maps(trace.layers, named["logits"]))
         return Layers(**named)
-    return _found(trace, class_count)._replace(**named)
+    return _default_layers(trace, class_count)._replace(**named)
 
 
 def describe(layers: Layers) -> str:
@@ -79,7 +128,7 @@ def describe(layers: Layers) -> str:
     ).removesuffix("; ")
 
 
-def _found(trace: Trace, class_count: int | None) -> Layers:
+def _default_layers(trace: Trace, class_count: int | None) -> Layers:
     own = {part: f"{RETURNED}.{part}" for part in Layers._fields}
     own = {part: name for part, name in own.items() if name in trace.values}
     if "embedding" in own:
@@ -89,7 +138,7 @@ def _found(trace: Trace, class_count: int | None) -> Layers:
     returned = _pooled(trace.values[output])
     heads = [layer.name for layer in trace.layers if layer.role in HEADS]
     for head in reversed(heads):
-        if _leads_to(_pooled(trace.values[head]), returned):
+        if _is_head(_pooled(trace.values[head]), returned):
             return Layers(input_of(head), head, _early_maps(trace.layers, head))
     has_a_value_a_class = class_count is not None and len(returned) == class_count
     if "logits" in own or has_a_value_a_class:
@@ -100,7 +149,7 @@ def _found(trace: Trace, class_count: int | None) -> Layers:
 
 
 def _main_output(trace: Trace) -> str:
-    parts = [name for name in trace.values if name.split(".")[0] == RETURNED]
+    parts = [name for name in trace.values if is_returned(name)]
     known = (f"{RETURNED}.{part}" for part in ("logits", *_HEADLESS_PARTS))
     chosen = parts[0] if len(parts) == 1 else next((x for x in known if x in parts), None)
     if chosen is None:
@@ -113,7 +162,7 @@ def _main_output(trace: Trace) -> str:
     return chosen
 
 
-def _leads_to(head: np.ndarray, returned: np.ndarray) -> bool:
+def _is_head(head: np.ndarray, returned: np.ndarray) -> bool:
     """Whether a model returns this layer's output as it is, or as probabilities."""
     if head.shape != returned.shape:
         return False
@@ -147,3 +196,69 @@ def _require_known(name: Any, trace: Trace) -> None:
     similar = difflib.get_close_matches(str(name), known, _MOST_LISTED)
     listed = ", ".join(similar or known[-_MOST_LISTED:])
     raise BnnoodError(f"The model has no layer {name!r} that gives an array. It has {listed}.")
+
+
+def read_layers(values: Mapping[str, Any], layers: Layers, count: int) -> Output:
+    """For a batch of `count` inputs."""
+    for name in sorted(layers.names()):
+        if name not in values:
+            raise BnnoodError(
+                f"The model has no layer {name}, which the detector reads. Pass the model that "
+                "it was fitted on, in the same framework, or fit again."
+            )
+        _require_batch(name, values[name].shape, count)
+    return _pool_layers({name: values[name] for name in layers.names()}, layers, count)
+
+
+@partial(jax.jit, static_argnames=("layers", "count"))
+def _pool_layers(values: Mapping[str, Any], layers: Layers, count: int) -> Output:
+    def as_rows(name: str) -> jax.Array:
+        value = values[name].astype(jnp.float32)
+        if name in _NAMED_PARTS and name != f"{RETURNED}.logits":
+            return value.reshape(count, -1)
+        width = value.shape[-1] if value.ndim > 1 else 1
+        return value.reshape(count, -1, width).mean(axis=1)
+
+    summaries = [as_rows(name) for name in layers.features if name in _NAMED_PARTS]
+    maps = [values[name] for name in layers.features if name not in _NAMED_PARTS]
+    summaries += [_channel_summary(maps, count)] if maps else []
+    output = Output(
+        embedding=as_rows(layers.embedding),
+        logits=as_rows(layers.logits) if layers.logits else None,
+        features=jnp.concatenate(summaries, axis=-1) if summaries else None,
+    )
+    return checked_output(output)
+
+
+def _channel_summary(maps: list[jax.Array], count: int) -> jax.Array:
+    """A channel that is too loud shows in its statistics, and one too quiet in their cube roots."""
+    active = [jax.nn.relu(x.astype(jnp.float32)).reshape(count, 1, -1, x.shape[-1]) for x in maps]
+    statistics = jnp.asarray(channel_statistics(active))
+    if statistics.shape[-1] > _MOST_DOUBLED:
+        return jnp.cbrt(statistics)
+    return jnp.concatenate([statistics, jnp.cbrt(statistics)], axis=-1)
+
+
+def checked_output(output: Output) -> Output:
+    for part, value in output._asdict().items():
+        if value is not None and not 0 < value.shape[-1] <= MAX_WIDTH:
+            raise BnnoodError(
+                f"The model's {part} has width {value.shape[-1]:,}, and the limit is 1 to "
+                f"{MAX_WIDTH:,}. Name other layers, or pool it and return "
+                "bnnood.Output(embedding, logits)."
+            )
+    if output.logits is not None and output.logits.shape[-1] == 1:
+        # One logit is a binary classifier's log-odds.
+        both = jnp.concatenate([jnp.zeros_like(output.logits), output.logits], axis=-1)
+        return output._replace(logits=both)
+    return output
+
+
+def _require_batch(name: str, shape: tuple[int, ...], count: int) -> None:
+    has_rows = bool(shape) and math.prod(shape) > 0 and shape[0] % count == 0
+    if not has_rows or (is_returned(name) and shape[0] != count):
+        subject = "The model returned" if is_returned(name) else f"The layer {name} gave"
+        raise BnnoodError(
+            f"{subject} an array of shape {shape} for a batch of {count}. Expected a row for each "
+            f"input, as in ({count}, classes)."
+        )
