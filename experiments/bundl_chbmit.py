@@ -11,18 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnood import eeg
-from bnnood.eeg.cases import Case, apart, deal_patients, open_cohort
-from bnnood.eeg.doubts import MISSED, SPURIOUS, find_doubts, ranked
 from bnnood.eeg.events import to_mask
-from bnnood.eeg.findings import run_detection
 from bnnood.eeg.fitting import train_on_cohort
+from bnnood.eeg.inference.doubts import MISSED, SPURIOUS, find_doubts, ranked
+from bnnood.eeg.inference.prediction import predict_each
+from bnnood.eeg.inference.result import run_detection
 from bnnood.eeg.io.corpus import read_corpus
 from bnnood.eeg.networks import POOLED
-from bnnood.eeg.plan import Plan
-from bnnood.eeg.pooled_training import train_pooled
-from bnnood.eeg.prediction import predict_each
-from bnnood.eeg.segments import read_segments, without
 from bnnood.eeg.simulator.label_noise import mislabel
+from bnnood.eeg.training.any_montage import train_pooled
+from bnnood.eeg.training.patients import Case, open_cohort, patient_folds, split_by_patient
+from bnnood.eeg.training.plan import Plan
+from bnnood.eeg.training.segments import read_segments, without
 from experiments.lib import chbmit, common, siena_clips
 from experiments.lib.boosted_trees import train_trees
 from experiments.lib.chbmit import Corpus
@@ -72,11 +72,11 @@ class Study(NamedTuple):
         return Plan(epochs=self.preset.epochs, seed=self.seed)
 
     def folds(self) -> list[list[str]]:
-        return deal_patients(self.cases, self.ill, self.preset.folds, self.seed)
+        return patient_folds(self.cases, self.ill, self.preset.folds, self.seed)
 
     def held_out_models(self, cases: list[Case]) -> Iterator[tuple[eeg.SeizureModel, list[Case]]]:
         for patients in self.folds():
-            training, test = apart(cases, patients)
+            training, test = split_by_patient(cases, patients)
             yield train_on_cohort(self.plan, self.corpus.cohort._replace(cases=training)), test
 
 
@@ -179,8 +179,8 @@ def _compare(study: Study, labels: str, methods: tuple[str, ...]) -> list[Row]:
     outcomes: dict[str, list[Outcome]] = {method: [] for method in methods}
     for patients in study.folds():
         training = without(segments, patients)
-        test = [case for case in apart(study.cases, patients)[1] if case.events]
-        features = [chbmit.profile_of(case)[:] for case in test]
+        test = [case for case in split_by_patient(study.cases, patients)[1] if case.events]
+        features = [chbmit.features_of(case)[:] for case in test]
         for method in methods:
             if method in TREES:
                 predicted = list(map(train_trees(training, study.seed, TREES[method]), features))
@@ -196,7 +196,7 @@ def _compare(study: Study, labels: str, methods: tuple[str, ...]) -> list[Row]:
 
 
 def _without_healthy_people(study: Study, data_dir: Path | None) -> list[Row]:
-    healthy, patients = apart(study.cases, study.ill)
+    healthy, patients = split_by_patient(study.cases, study.ill)
     model = train_on_cohort(study.plan, study.corpus.cohort._replace(cases=patients))
     tests = {
         "trained on patients only: healthy people": [

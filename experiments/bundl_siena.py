@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.model_selection import GroupKFold
 
-from bnnood.eeg import clips
-from bnnood.eeg.prediction import predict
-from bnnood.eeg.published_training import default_schedule
+from bnnood.eeg.inference.prediction import predict
+from bnnood.eeg.training import clips
+from bnnood.eeg.training.fixed_channels import default_schedule
 from bnnood.noisy.two_stage import LOSSES
 from bnnood.training.objective import Batch
 from experiments.lib import common

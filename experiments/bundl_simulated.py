@@ -9,18 +9,17 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from bnnood.eeg import clips, onset_zone
-from bnnood.eeg.electrodes import ELECTRODES
-from bnnood.eeg.events import Event, to_mask
-from bnnood.eeg.io.recording import from_array
+from bnnood.eeg.channels.electrodes import ELECTRODES
+from bnnood.eeg.events import Event, find_events, to_mask
+from bnnood.eeg.inference.prediction import predict
 from bnnood.eeg.model import SeizureModel
-from bnnood.eeg.prediction import find_events, predict
-from bnnood.eeg.published_training import default_schedule
+from bnnood.eeg.preprocessing.waveforms import Waveforms, WaveformSettings
+from bnnood.eeg.recording import from_array
 from bnnood.eeg.report.figures import scalp_maps, timelines
-from bnnood.eeg.signal import Signal, SignalSettings
 from bnnood.eeg.simulator.label_noise import LABEL_NOISES, SEVERITY, mislabel
-from bnnood.eeg.simulator.patient import NOISE_LEVELS, make_patient, record
-from bnnood.eeg.simulator.sources import RATE
+from bnnood.eeg.simulator.patient import NOISE_LEVELS, RATE, make_patient, record
+from bnnood.eeg.training import clips, onset_zone
+from bnnood.eeg.training.fixed_channels import default_schedule
 from bnnood.noisy.two_stage import LOSSES
 from bnnood.report.figures import save_figure
 from experiments.lib import common
@@ -33,7 +32,7 @@ from experiments.lib.noisy_labels import (
 )
 from experiments.lib.tables import Row, markdown_table, over_seeds
 
-SETTINGS = SignalSettings(ELECTRODES)
+SETTINGS = WaveformSettings(ELECTRODES)
 DOUBTED = {"under": "under", "missed": "under", "mixed": "both"}
 """BUNDL's `noise` for each kind of label noise; for any other, its default."""
 PAIR = ("bundl", "ce")
@@ -227,7 +226,7 @@ def _cohort(preset: Preset, noise_level: int, spreads_far: bool, seed: int) -> l
             for _ in range(preset.recordings):
                 signals, seizure = record(rng, patient, preset.seconds, noise_level)
                 recording = from_array("simulated", signals, ELECTRODES, RATE)
-                cases.append(Case(Signal(recording, SETTINGS)[:], seizure))
+                cases.append(Case(Waveforms(recording, SETTINGS)[:], seizure))
         parts.append(cases)
     return parts
 

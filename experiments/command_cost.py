@@ -15,11 +15,11 @@ import numpy as np
 from PIL import Image
 
 from bnnood import eeg
-from bnnood.eeg.clips import CLIP_SECONDS
-from bnnood.eeg.electrodes import ELECTRODES
+from bnnood.eeg.channels.electrodes import ELECTRODES
 from bnnood.eeg.io.opening import open_recording
 from bnnood.eeg.networks import initial_params
-from bnnood.eeg.signal import Signal, SignalSettings
+from bnnood.eeg.preprocessing.waveforms import Waveforms, WaveformSettings
+from bnnood.eeg.training.clips import CLIP_SECONDS
 from experiments.lib import common, peak_memory
 from experiments.lib.tables import Row, markdown_table
 from experiments.lib.untrained import untrained_lenet
@@ -168,8 +168,8 @@ def _write_long_recording(folder: Path, hours: int, seed: int) -> Path:
 
 def _with_published_networks(folder: Path, preset: Preset, seed: int) -> Iterator[Command]:
     short = _write_long_recording(folder, 1, seed)
-    settings = SignalSettings(ELECTRODES)
-    clips = Signal(open_recording(short), settings)[:][None]
+    settings = WaveformSettings(ELECTRODES)
+    clips = Waveforms(open_recording(short), settings)[:][None]
     for network in ("cnn-blstm", "deepsoz", "tgcn"):
         params = initial_params(jax.random.key(seed), network, ELECTRODES, clips)
         eeg.SeizureModel(network, "bundl", settings, CLIP_SECONDS, params).save(folder / network)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bnnood.eeg.electrodes import ELECTRODES
+from bnnood.eeg.channels.electrodes import ELECTRODES
 
 edfio = pytest.importorskip("edfio")
 

@@ -115,7 +115,7 @@ def train(
 ) -> None:
     """Train a seizure detector, and save it."""
     prepare([out, checkpoint and checkpoint / "pretrain.safetensors"], [data, validation])
-    from bnnood.eeg.io.protection import protect_labels
+    from bnnood.eeg.io.folders import protect_labels
 
     protect_labels([out])
     model = bnnood.eeg.train(
@@ -270,8 +270,8 @@ def evaluate(
 ) -> None:
     """Give SzCORE's sample and event scores, and the latency."""
     prepare([out], [reference, hypothesis])
-    from bnnood.eeg.io.protection import protect_labels
-    from bnnood.eeg.scoring import event_tables, write_scores
+    from bnnood.eeg.evaluation import event_tables, write_scores
+    from bnnood.eeg.io.folders import protect_labels
 
     protect_labels([out], [*event_tables(reference).values(), *event_tables(hypothesis).values()])
     scores = bnnood.eeg.evaluate(reference, hypothesis, annotator=annotator)

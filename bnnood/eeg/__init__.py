@@ -2,13 +2,13 @@
 
 from bnnood.eeg.cross_validation import cross_validate
 from bnnood.eeg.detection import detect, detect_folder
-from bnnood.eeg.doubts import Doubt
+from bnnood.eeg.evaluation import evaluate
 from bnnood.eeg.events import Event
-from bnnood.eeg.findings import Detection
 from bnnood.eeg.fitting import train
+from bnnood.eeg.inference.doubts import Doubt
+from bnnood.eeg.inference.result import Detection
 from bnnood.eeg.model import SeizureModel, load
 from bnnood.eeg.reviewing import review
-from bnnood.eeg.scoring import evaluate
 from bnnood.eeg.simulator.bids import simulate
 
 __all__ = [

@@ -1,34 +1,63 @@
 """How a seizure model does on new patients: each is scored by a model that never saw them."""
 
+import json
 import logging
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bnnood.data.tables.delimited import write_table
-from bnnood.eeg.cases import Case, apart, deal_patients, ill_patients, open_cohort
 from bnnood.eeg.detection import write_detection
+from bnnood.eeg.evaluation import Pair, score_patients, write_scores
 from bnnood.eeg.events import to_mask
-from bnnood.eeg.findings import run_detection
 from bnnood.eeg.fitting import train_on_cohort
-from bnnood.eeg.folds import begin_folds
+from bnnood.eeg.inference.result import run_detection
 from bnnood.eeg.io.corpus import Corpus, read_corpus
 from bnnood.eeg.io.folders import events_name
-from bnnood.eeg.model import load
-from bnnood.eeg.plan import FALSE_ALARMS, make_plan
-from bnnood.eeg.scoring import Pair, score_patients, write_scores
+from bnnood.eeg.model import SeizureModel, load
+from bnnood.eeg.training.patients import (
+    Case,
+    open_cohort,
+    patient_folds,
+    patients_with_seizures,
+    split_by_patient,
+)
+from bnnood.eeg.training.plan import FALSE_ALARMS, make_plan
 from bnnood.runtime.checks import require_whole
-from bnnood.runtime.errors import import_extra
-from bnnood.runtime.storage import PathLike, checksum
+from bnnood.runtime.errors import BnnoodError, import_extra
+from bnnood.runtime.storage import PathLike, checksum, write_text
 
 logger = logging.getLogger("bnnood")
 
 _WHY_THREE = "one to test on, one to train on, and one to choose the threshold on"
 _MEASURES = ("sensitivity", "precision", "f1", "false_alarms_per_day")
+VERSION = 1
+MANIFEST = "folds.json"
+
+
+class Folds(NamedTuple):
+    folder: Path
+    held_out: list[list[str]]
+    settings: dict[str, Any]
+    """All that the models depend on, so that no other run resumes from them."""
+
+    def model_path(self, fold: int) -> Path:
+        return self.folder / f"fold-{fold + 1}.safetensors"
+
+    def fold_of(self, patient: str | None) -> int | None:
+        return next((fold for fold, own in enumerate(self.held_out) if patient in own), None)
+
+    def load_models(self) -> list[SeizureModel]:
+        paths = [self.model_path(fold) for fold in range(len(self.held_out))]
+        if not all(path.is_file() for path in paths):
+            raise BnnoodError(
+                f"{self.folder} is unfinished. Run cross-validate again to resume it."
+            )
+        return [load(path) for path in paths]
 
 
 def cross_validate(
@@ -65,16 +94,16 @@ def cross_validate(
     plan = make_plan(network, loss, noise, epochs, margins, seed, channels, false_alarms)
     entries = read_corpus(data, skip_unreadable, annotator)
     cohort = open_cohort(entries, plan.network, plan.channels, skip_unreadable)
-    ill = ill_patients(cohort.cases, 3, _WHY_THREE)
+    ill = patients_with_seizures(cohort.cases, 3, _WHY_THREE)
     # Two folds of three patients would leave only one for training and the threshold together.
     count = len(ill) if len(ill) == 3 else min(folds, len(ill))
-    held_out = deal_patients(cohort.cases, ill, count, seed)
+    held_out = patient_folds(cohort.cases, ill, count, seed)
     run = begin_folds(out, held_out, plan._asdict() | {"data": _fingerprint(cohort.cases)})
 
     pairs: dict[str, list[Pair]] = defaultdict(list)
     for fold, patients in enumerate(held_out):
         logger.info("Fold %d of %d, without %s.", fold + 1, count, ", ".join(patients))
-        training, test = apart(cohort.cases, patients)
+        training, test = split_by_patient(cohort.cases, patients)
         path = run.model_path(fold)
         checkpoint = run.folder / f".checkpoint-{fold + 1}"
         if not path.exists():
@@ -127,3 +156,31 @@ def _write(folder: Path, scores: dict[str, Any]) -> None:
     )
     write_table(folder / "patients.csv", header, rows)
     save_figure(patient_scores(scores["by_patient"]), folder / "patients.png")
+
+
+def begin_folds(folder: PathLike, held_out: list[list[str]], settings: dict[str, Any]) -> Folds:
+    """In a new or empty folder, or in one that the same run has begun."""
+    folds = Folds(Path(folder).expanduser(), held_out, json.loads(json.dumps(settings)))
+    if (folds.folder / MANIFEST).is_file():
+        if read_folds(folds.folder) != folds:
+            raise BnnoodError(f"{folder} holds folds of other data or settings. Give a new folder.")
+        return folds
+    if folds.folder.exists() and (folds.folder.is_file() or any(folds.folder.iterdir())):
+        raise BnnoodError(f"{folder} already holds something. Give a new or empty folder.")
+    manifest = {"version": VERSION, "held_out": held_out, "settings": folds.settings}
+    write_text(folds.folder / MANIFEST, json.dumps(manifest, indent=2) + "\n")
+    return folds
+
+
+def read_folds(folder: PathLike) -> Folds:
+    path = Path(folder).expanduser() / MANIFEST
+    try:
+        manifest = json.loads(path.read_bytes())
+        if manifest["version"] > VERSION:
+            raise BnnoodError(f"{path} is from a later release. Upgrade bnnood.")
+        return Folds(path.parent, manifest["held_out"], manifest["settings"])
+    except (FileNotFoundError, json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
+        raise BnnoodError(
+            f"{folder} has no readable {MANIFEST}. Give a model file, or the folder that "
+            "cross-validate wrote."
+        ) from error

@@ -6,18 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from bnnood.data.tables.delimited import write_table
-from bnnood.eeg.cap import parse_signal
+from bnnood.eeg.channels.electrodes import parse_channel
 from bnnood.eeg.events import Event
-from bnnood.eeg.findings import Detection, Stretch, run_detection
+from bnnood.eeg.inference.result import Detection, Stretch, run_detection
 from bnnood.eeg.io.corpus import for_each, given_events
 from bnnood.eeg.io.event_tables import write_event_table
-from bnnood.eeg.io.folders import events_name, find_recordings
+from bnnood.eeg.io.folders import events_name, find_recordings, protect_labels
 from bnnood.eeg.io.opening import is_array, open_recording
-from bnnood.eeg.io.protection import protect_labels
-from bnnood.eeg.io.recording import Recording
 from bnnood.eeg.model import SeizureModel, as_model
-from bnnood.eeg.plan import channel_names
-from bnnood.eeg.reader import prepare_for
+from bnnood.eeg.preprocessing.prepared import prepare_for
+from bnnood.eeg.recording import Recording
+from bnnood.eeg.training.plan import channel_names
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.storage import PathLike
@@ -53,7 +52,7 @@ def detect(
     if is_array(recording):
         labels = channels.split(",") if isinstance(channels, str) else channels
         opened = open_recording(recording, rate, None if labels is None else list(labels))
-        wanted = () if any(map(parse_signal, opened.labels)) else tuple(opened.labels)
+        wanted = () if any(map(parse_channel, opened.labels)) else tuple(opened.labels)
     else:
         opened = open_recording(recording, rate)
         wanted = channel_names(channels)
@@ -64,7 +63,7 @@ def detect(
     if out is not None:
         write_detection(out, trained, opened, detection)
     if report is not None:
-        from bnnood.eeg.report.html import write_eeg_report  # matplotlib is slow to import.
+        from bnnood.eeg.report.pages import write_eeg_report  # matplotlib is slow to import.
 
         write_eeg_report(report, trained, prepared, detection, given)
     for caution in detection.cautions:

@@ -7,18 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from bnnood.eeg import cases as patients
-from bnnood.eeg.cases import Case, Cohort, open_cohort
-from bnnood.eeg.guard import fit_guard
+from bnnood.eeg.inference.guard import fit_guard
+from bnnood.eeg.inference.prediction import read_probabilities
 from bnnood.eeg.io.corpus import Corpus, read_corpus
 from bnnood.eeg.model import SeizureModel
 from bnnood.eeg.networks import POOLED
-from bnnood.eeg.plan import FALSE_ALARMS, Plan, make_plan, stage_file
-from bnnood.eeg.pooled_training import train_pooled
-from bnnood.eeg.prediction import read_probabilities
-from bnnood.eeg.published_training import train_published
-from bnnood.eeg.segments import read_segments, without
-from bnnood.eeg.threshold import Tried, choose_rule
+from bnnood.eeg.training import patients
+from bnnood.eeg.training.any_montage import train_pooled
+from bnnood.eeg.training.fixed_channels import train_published
+from bnnood.eeg.training.patients import Case, Cohort, open_cohort
+from bnnood.eeg.training.plan import FALSE_ALARMS, Plan, make_plan, stage_file
+from bnnood.eeg.training.segments import read_segments, without
+from bnnood.eeg.training.threshold import Validated, choose_rule
 from bnnood.runtime.errors import warn
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.randomness import pinned_settings
@@ -97,28 +97,30 @@ def train_on_cohort(
     checkpoint: PathLike | None = None,
 ) -> SeizureModel:
     if validation is None:
-        ill = patients.ill_patients(cohort.cases, 2, _WHY_TWO)
+        ill = patients.patients_with_seizures(cohort.cases, 2, _WHY_TWO)
     else:
-        ill = patients.ill_patients(cohort.cases, 1, "there is nothing else to learn from")
+        ill = patients.patients_with_seizures(
+            cohort.cases, 1, "there is nothing else to learn from"
+        )
     fit = _fit_pooled if plan.network == POOLED else _fit_published
-    model, tried = fit(plan, cohort, ill, validation, checkpoint)
+    model, validated = fit(plan, cohort, ill, validation, checkpoint)
     return replace(
         model,
-        rule=choose_rule(tried, plan.false_alarms),
+        rule=choose_rule(validated, plan.false_alarms),
         chosen_channels=plan.channels,
         patients=tuple(sorted({case.patient for case in cohort.cases + (validation or [])})),
         checks_quality=True,
     )
 
 
-def try_on(model: SeizureModel, cases: Sequence[Case]) -> list[Tried]:
-    tried = []
+def validate(model: SeizureModel, cases: Sequence[Case]) -> list[Validated]:
+    validated = []
     with progress_bar("Validating", len(cases), "recording") as bar:
         for case in cases:
             probability, _, faults = read_probabilities(model, case.prepared)
-            tried.append(Tried(case.labels, probability, faults == 0))
+            validated.append(Validated(case.labels, probability, faults == 0))
             bar.update()
-    return tried
+    return validated
 
 
 def _fit_pooled(
@@ -127,7 +129,7 @@ def _fit_pooled(
     ill: set[str],
     validation: list[Case] | None,
     checkpoint: PathLike | None,
-) -> tuple[SeizureModel, list[Tried]]:
+) -> tuple[SeizureModel, list[Validated]]:
     """It trains in seconds, so every patient can serve both it and its threshold."""
     segments = read_segments(cohort.cases, np.random.default_rng(plan.seed))
     everyone = {case.patient for case in cohort.cases}
@@ -136,15 +138,15 @@ def _fit_pooled(
     stretches = [segment.stretches for segment in segments]
     guard = fit_guard(stretches, [segment.patient for segment in segments], plan.seed)
     if validation is not None:
-        return replace(model, guard=guard), try_on(model, validation)
-    tried = []
-    folds = patients.deal_patients(cohort.cases, ill, min(_THRESHOLD_FOLDS, len(ill)), plan.seed)
+        return replace(model, guard=guard), validate(model, validation)
+    validated = []
+    folds = patients.patient_folds(cohort.cases, ill, min(_THRESHOLD_FOLDS, len(ill)), plan.seed)
     for number, held_out in enumerate(folds, 1):
         logger.info("For the threshold, training without part %d of %d.", number, len(folds))
         saved = None if checkpoint is None else Path(checkpoint, f"without-part-{number}")
         stand_in = train_pooled(plan, cohort.settings, without(segments, held_out), saved)
-        tried += try_on(stand_in, patients.apart(cohort.cases, held_out)[1])
-    return replace(model, guard=guard), tried
+        validated += validate(stand_in, patients.split_by_patient(cohort.cases, held_out)[1])
+    return replace(model, guard=guard), validated
 
 
 def _fit_published(
@@ -153,25 +155,25 @@ def _fit_published(
     ill: set[str],
     validation: list[Case] | None,
     checkpoint: PathLike | None,
-) -> tuple[SeizureModel, list[Tried]]:
+) -> tuple[SeizureModel, list[Validated]]:
     rng = np.random.default_rng(plan.seed)
     training = cohort.cases
     if validation is None:
         held_out = patients.hold_out_a_fifth(training, ill, rng)
-        training, validation = patients.apart(training, held_out)
+        training, validation = patients.split_by_patient(training, held_out)
         logger.info("Patients to choose the threshold: %s.", ", ".join(sorted(held_out)))
     model = train_published(plan, cohort.settings, training, rng, checkpoint)
     stretches = [_sampled_stretches(case) for case in cohort.cases]
     guard = fit_guard(stretches, [case.patient for case in cohort.cases], plan.seed)
-    return replace(model, guard=guard), try_on(model, validation)
+    return replace(model, guard=guard), validate(model, validation)
 
 
 def _sampled_stretches(case: Case) -> np.ndarray:
-    profile = case.prepared.profile
-    assert profile is not None
-    step = max(10, len(profile) // _GUARD_STRETCHES)
-    onsets = [int(event.onset) for event in case.events if event.onset < len(profile)]
-    return profile.stretches(sorted({*range(0, len(profile), step), *onsets}))
+    features = case.prepared.features
+    assert features is not None
+    step = max(10, len(features) // _GUARD_STRETCHES)
+    onsets = [int(event.onset) for event in case.events if event.onset < len(features)]
+    return features.stretches(sorted({*range(0, len(features), step), *onsets}))
 
 
 def _check_for_overlap(training: Sequence[Case], validation: Sequence[Case]) -> None:

@@ -1,10 +1,11 @@
 """A trained seizure detector, and its saved form. docs/files.md describes the format."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
+from bnnood.eeg.events import EventRule
 from bnnood.eeg.networks import NETWORKS, classifier_for
-from bnnood.eeg.signal import SignalSettings
+from bnnood.eeg.preprocessing.waveforms import WaveformSettings
 from bnnood.features.source import SourceOptions
 from bnnood.nn.layers import Params
 from bnnood.noisy.classifier import Classifier
@@ -23,24 +24,13 @@ KIND = "seizure model"
 VERSION = 2
 
 
-class EventRule(NamedTuple):
-    """How probabilities become events. The lengths are in seconds."""
-
-    threshold: float = 0.5
-    smoothing: int = 7
-    longest_gap: int = 10
-    shortest_event: int = 5
-    review_threshold: float = 0.5
-    """It ignores false alarms, since those are what a review looks for."""
-
-
 @dataclass(frozen=True, eq=False)
 class SeizureModel:
     """Get one from `bnnood.eeg.train` or `bnnood.eeg.load`."""
 
     network: str
     loss: str
-    preprocessing: SignalSettings = field(repr=False)
+    preprocessing: WaveformSettings = field(repr=False)
     clip_seconds: int = field(repr=False)
     params: Params = field(repr=False)
     zone_params: Params | None = field(repr=False, default=None)
@@ -96,7 +86,7 @@ def load(path: storage.PathLike) -> SeizureModel:
     return SeizureModel(
         header["network"],
         header["loss"],
-        SignalSettings(**storage.with_tuples(header["preprocessing"])),
+        WaveformSettings(**storage.with_tuples(header["preprocessing"])),
         header["clip_seconds"],
         arrays["params"],
         arrays.get("zone_params"),

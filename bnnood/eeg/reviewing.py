@@ -2,34 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
 
 from bnnood.data.tables.delimited import write_table
-from bnnood.eeg.cases import patient_in
-from bnnood.eeg.doubts import Doubt, find_doubts, ranked
-from bnnood.eeg.folds import read_folds
-from bnnood.eeg.io.corpus import Corpus, Entry, for_each, read_corpus
-from bnnood.eeg.io.protection import protect_labels
+from bnnood.eeg.cross_validation import read_folds
+from bnnood.eeg.inference.doubts import Doubt, ReviewedRecording, find_doubts, ranked
+from bnnood.eeg.inference.prediction import read_probabilities
+from bnnood.eeg.io.corpus import AnnotatedRecording, Corpus, for_each, read_corpus
+from bnnood.eeg.io.folders import protect_labels
 from bnnood.eeg.model import SeizureModel, as_model
-from bnnood.eeg.prediction import read_probabilities
-from bnnood.eeg.reader import Prepared, prepare_for
+from bnnood.eeg.preprocessing.prepared import prepare_for
+from bnnood.eeg.training.patients import patient_in
 from bnnood.runtime.checks import require_whole
 from bnnood.runtime.errors import warn
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.storage import PathLike
 
 _MOST_NAMED = 5
-
-
-class Reviewed(NamedTuple):
-    """What the report draws a recording's doubts from."""
-
-    entry: Entry
-    prepared: Prepared
-    probability: np.ndarray
-    doubts: list[Doubt]
 
 
 def review(
@@ -63,7 +51,7 @@ def review(
         warn(caution)
     with progress_bar("Reviewing", len(entries), "recording") as bar:
 
-        def reviewed(entry: Entry) -> Reviewed:
+        def reviewed(entry: AnnotatedRecording) -> ReviewedRecording:
             bar.update()
             trained = model_for(entry)
             prepared = prepare_for(trained, entry.recording)
@@ -71,21 +59,21 @@ def review(
             doubts = find_doubts(
                 entry.name, entry.events, probability, uncertainty, faults > 0, trained.rule
             )
-            return Reviewed(entry, prepared, probability, doubts)
+            return ReviewedRecording(entry, prepared, probability, doubts)
 
         recordings = for_each(reviewed, entries, skip_unreadable)
     worst = ranked([doubt for one in recordings for doubt in one.doubts])[:top]
     if out is not None:
         write_table(out, [*Doubt._fields, "kind"], ([*d, d.kind] for d in worst), "\t")
     if report is not None:
-        from bnnood.eeg.report.review import write_review_report  # matplotlib is slow to import.
+        from bnnood.eeg.report.pages import write_review_report  # matplotlib is slow to import.
 
         name = str(data) if isinstance(data, str | Path) else "the given recordings"
         write_review_report(report, name, recordings, worst, cautions)
     return worst
 
 
-def _chooser(model: SeizureModel | PathLike) -> Callable[[Entry], SeizureModel]:
+def _chooser(model: SeizureModel | PathLike) -> Callable[[AnnotatedRecording], SeizureModel]:
     if isinstance(model, SeizureModel) or not Path(model).expanduser().is_dir():
         only = as_model(model)
         return lambda _: only
@@ -95,7 +83,9 @@ def _chooser(model: SeizureModel | PathLike) -> Callable[[Entry], SeizureModel]:
     return lambda entry: models[folds.fold_of(patient_in(entry)) or 0]
 
 
-def _overlap(entries: Sequence[Entry], model_for: Callable[[Entry], SeizureModel]) -> list[str]:
+def _overlap(
+    entries: Sequence[AnnotatedRecording], model_for: Callable[[AnnotatedRecording], SeizureModel]
+) -> list[str]:
     seen = sorted({str(patient_in(e)) for e in entries if patient_in(e) in model_for(e).patients})
     if not seen:
         return []

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import entr, log_softmax, softmax
 
 from bnnood.noisy import opinions, transitions
-from bnnood.noisy.blend import fit_blend
+from bnnood.noisy.opinions import fit_blend
 from bnnood.runtime.progress import progress_bar
 from bnnood.training.objective import Batch
 

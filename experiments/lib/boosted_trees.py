@@ -7,8 +7,8 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from bnnood.eeg.segments import Segment
-from bnnood.eeg.spectra import BANDS
+from bnnood.eeg.preprocessing.spectra import BANDS
+from bnnood.eeg.training.segments import Segment
 
 _QUANTILES = np.array([0.1, 0.5, 0.9, 1.0])
 _SPAN = 11

@@ -7,15 +7,15 @@ import numpy as np
 
 from bnnood import BnnoodError
 from bnnood.data.tables.delimited import read_rows
-from bnnood.eeg.cases import Case, Cohort, open_cohort
 from bnnood.eeg.events import Event, runs
-from bnnood.eeg.io.corpus import Entry, read_corpus
-from bnnood.eeg.io.recording import Recording, from_array
+from bnnood.eeg.io.corpus import AnnotatedRecording, read_corpus
 from bnnood.eeg.networks import POOLED
-from bnnood.eeg.profile import Profile
-from bnnood.eeg.reader import prepare
-from bnnood.eeg.signal import SignalSettings
-from bnnood.eeg.spectra import RATE
+from bnnood.eeg.preprocessing.prepared import prepare
+from bnnood.eeg.preprocessing.spectra import RATE
+from bnnood.eeg.preprocessing.spectral_features import SpectralFeatures
+from bnnood.eeg.preprocessing.waveforms import WaveformSettings
+from bnnood.eeg.recording import Recording, from_array
+from bnnood.eeg.training.patients import Case, Cohort, open_cohort
 from experiments.lib.named_data import data_folder
 
 AFTER = 60
@@ -57,13 +57,15 @@ def is_after(labels: np.ndarray) -> np.ndarray:
 
 def as_pairs(case: Case, before: np.ndarray | None = None) -> Case:
     """The recording as a bipolar array, with other traces of the same pairs put `before` it."""
-    profile = profile_of(case)
-    traces = profile.traces(0, len(profile))[0]
+    features = features_of(case)
+    traces = features.traces(0, len(features))[0]
     traces = traces if before is None else np.hstack([before, traces])
-    shift = traces.shape[1] // RATE - len(profile)
-    recording = from_array(case.name, traces, profile.channels, RATE)
+    shift = traces.shape[1] // RATE - len(features)
+    recording = from_array(case.name, traces, features.channels, RATE)
     events = [Event(event.onset + shift, event.offset + shift) for event in case.events]
-    return Case(case.name, case.patient, prepare(recording, POOLED, SignalSettings(()), ()), events)
+    return Case(
+        case.name, case.patient, prepare(recording, POOLED, WaveformSettings(()), ()), events
+    )
 
 
 def with_background_first(case: Case, cases: list[Case], rng: np.random.Generator) -> Case:
@@ -74,17 +76,17 @@ def with_background_first(case: Case, cases: list[Case], rng: np.random.Generato
         if other.patient == case.patient
         and other.name != case.name
         and is_after(other.labels).any()
-        and profile_of(other).channels == profile_of(case).channels
+        and features_of(other).channels == features_of(case).channels
     ]
     if not donors:
         return as_pairs(case)
     donor = donors[rng.integers(len(donors))]
-    return as_pairs(case, profile_of(donor).traces(*runs(is_after(donor.labels))[0])[0])
+    return as_pairs(case, features_of(donor).traces(*runs(is_after(donor.labels))[0])[0])
 
 
-def profile_of(case: Case) -> Profile:
-    assert case.prepared.profile is not None
-    return case.prepared.profile
+def features_of(case: Case) -> SpectralFeatures:
+    assert case.prepared.features is not None
+    return case.prepared.features
 
 
 def excerpt(recording: Recording, start: int, stop: int) -> Recording:
@@ -94,7 +96,7 @@ def excerpt(recording: Recording, start: int, stop: int) -> Recording:
     )
 
 
-def _excerpts(entry: Entry) -> list[Entry]:
+def _excerpts(entry: AnnotatedRecording) -> list[AnnotatedRecording]:
     seconds = int(entry.recording.duration)
     if seconds <= 2 * _AROUND:
         return [entry]
@@ -102,7 +104,7 @@ def _excerpts(entry: Entry) -> list[Entry]:
     for event in entry.events:
         is_kept[max(0, int(event.onset) - _AROUND) : int(event.offset) + _AROUND] = True
     return [
-        Entry(
+        AnnotatedRecording(
             f"{entry.name} from {start} s",
             excerpt(entry.recording, start, stop),
             [

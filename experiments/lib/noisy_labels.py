@@ -8,7 +8,7 @@ from sklearn.metrics import brier_score_loss, precision_recall_curve, roc_auc_sc
 
 from bnnood.eeg.model import SeizureModel
 from bnnood.eeg.networks import classifier_for, initial_params
-from bnnood.eeg.signal import SignalSettings
+from bnnood.eeg.preprocessing.waveforms import WaveformSettings
 from bnnood.noisy.two_stage import correct, pretrain
 from bnnood.training.objective import Batch
 from bnnood.training.schedule import Schedule
@@ -20,7 +20,7 @@ MATCHED_SENSITIVITY = 0.8
 def train_losses(
     seed: int,
     network: str,
-    settings: SignalSettings,
+    settings: WaveformSettings,
     batch: Batch,
     schedule: Schedule,
     losses: Sequence[str],

@@ -8,19 +8,19 @@ import numpy as np
 
 from bnnood import BnnoodError, BnnoodWarning
 from bnnood.data.npz import read_npz
-from bnnood.eeg.cases import Case
-from bnnood.eeg.electrodes import ELECTRODES
+from bnnood.eeg.channels.electrodes import ELECTRODES
 from bnnood.eeg.events import Event
 from bnnood.eeg.io.corpus import read_corpus
 from bnnood.eeg.io.folders import find_files, patient_of
-from bnnood.eeg.io.recording import Recording, from_array
 from bnnood.eeg.networks import POOLED
-from bnnood.eeg.reader import prepare
-from bnnood.eeg.signal import Signal, SignalSettings
+from bnnood.eeg.preprocessing.prepared import prepare
+from bnnood.eeg.preprocessing.waveforms import Waveforms, WaveformSettings
+from bnnood.eeg.recording import Recording, from_array
+from bnnood.eeg.training.patients import Case
 from experiments.lib.chbmit import excerpt
 from experiments.lib.named_data import data_folder
 
-SETTINGS = SignalSettings(tuple(name for name in ELECTRODES if name not in ("O1", "O2")))
+SETTINGS = WaveformSettings(tuple(name for name in ELECTRODES if name not in ("O1", "O2")))
 _BACKGROUND_SECONDS = 60
 
 
@@ -44,7 +44,7 @@ def load_pairs(data_dir: Path | None) -> list[Pair]:
     for patient, recordings in parts.items():
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", BnnoodWarning)  # A few clips have a flat channel.
-            signals = [Signal(recording, SETTINGS) for recording in recordings]
+            signals = [Waveforms(recording, SETTINGS) for recording in recordings]
         scale = float(np.median([signal.scale for signal in signals]))
         for signal in signals:
             signal.scale = scale

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 
 import bnnood
-from bnnood.eeg.clips import CLIP_SECONDS
-from bnnood.eeg.electrodes import ELECTRODES
+from bnnood.eeg.channels.electrodes import ELECTRODES
 from bnnood.eeg.networks import classifier_for, initial_params
-from bnnood.eeg.published_training import default_schedule
+from bnnood.eeg.training.clips import CLIP_SECONDS
+from bnnood.eeg.training.fixed_channels import default_schedule
 from bnnood.features.network import NetworkSource
 from bnnood.nn.layers import Params
 from bnnood.nn.networks import NETWORKS

@@ -9,8 +9,7 @@ from bnnood import BnnoodError, BnnoodWarning
 from bnnood.eeg import Event
 from bnnood.eeg.io.corpus import read_corpus
 from bnnood.eeg.io.event_tables import read_event_table, write_event_table
-from bnnood.eeg.io.folders import patient_of
-from bnnood.eeg.io.protection import protect_labels
+from bnnood.eeg.io.folders import patient_of, protect_labels
 
 SUMMARY = """Data Sampling Rate: 256 Hz
 Channel 1: FP1-F7

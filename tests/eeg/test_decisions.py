@@ -7,12 +7,10 @@ import pytest
 
 from bnnood import BnnoodWarning
 from bnnood.eeg import Event
-from bnnood.eeg.boundaries import refit
-from bnnood.eeg.doubts import find_doubts, ranked
-from bnnood.eeg.events import runs, to_mask
-from bnnood.eeg.model import EventRule
-from bnnood.eeg.prediction import find_events
-from bnnood.eeg.threshold import Tried, choose_rule, tally
+from bnnood.eeg.events import EventRule, find_events, runs, to_mask
+from bnnood.eeg.inference.doubts import find_doubts, ranked
+from bnnood.eeg.training.boundaries import refit
+from bnnood.eeg.training.threshold import Validated, alarm_rates, choose_rule
 
 
 def levels(seconds, *spans, rest=0.02):
@@ -34,7 +32,7 @@ def test_clear_seizures_teach_the_habit_that_settles_an_unclear_one(mark, noise)
 
 
 def one_day(probability):
-    return [Tried(to_mask([Event(1000, 1060)], 86400), probability, np.ones(86400, bool))]
+    return [Validated(to_mask([Event(1000, 1060)], 86400), probability, np.ones(86400, bool))]
 
 
 @pytest.mark.parametrize(("allowed", "low", "high"), [(1, 0.8, 0.9), (5, 0.6, 0.8)])
@@ -46,7 +44,7 @@ def test_the_threshold_keeps_to_the_false_alarms(allowed, low, high):
 
 
 def test_always_seizure_cannot_win_even_if_all_background_is_forgiven(caplog):
-    clips = [Tried(np.arange(100) < 50, np.full(100, 0.7), np.ones(100, bool))] * 5
+    clips = [Validated(np.arange(100) < 50, np.full(100, 0.7), np.ones(100, bool))] * 5
     caplog.set_level("INFO")
     with pytest.warns(BnnoodWarning, match="too little to support|under half") as caught:
         assert choose_rule(clips, 12).threshold >= 0.7
@@ -57,7 +55,7 @@ def test_always_seizure_cannot_win_even_if_all_background_is_forgiven(caplog):
 
 def test_one_unmarked_seizure_in_little_background_does_not_ruin_the_threshold():
     seizure = levels(300, (100, 160, 0.95))
-    marked = Tried(seizure > 0.5, seizure, np.ones(300, bool))
+    marked = Validated(seizure > 0.5, seizure, np.ones(300, bool))
     with pytest.warns(
         BnnoodWarning, match="too little to support|seizures without a mark"
     ) as caught:
@@ -66,7 +64,7 @@ def test_one_unmarked_seizure_in_little_background_does_not_ruin_the_threshold()
 
 
 def test_one_endless_alarm_counts_by_its_minutes():
-    found = tally(one_day(np.ones(86400)), [np.ones(86400, bool)])
+    found = alarm_rates(one_day(np.ones(86400)), [np.ones(86400, bool)])
     assert found[:4] == (1, 1, 1, 1)
     assert found.false_alarms == pytest.approx(1440, abs=2)
 

@@ -11,12 +11,13 @@ import pytest
 from eeg_files import write_edf
 
 from bnnood import BnnoodError, BnnoodWarning, eeg
-from bnnood.eeg import cross_validation, pooled_training
-from bnnood.eeg.electrodes import ELECTRODES
+from bnnood.eeg import cross_validation
+from bnnood.eeg.channels.electrodes import ELECTRODES
 from bnnood.eeg.events import to_mask
 from bnnood.eeg.io.corpus import read_corpus
 from bnnood.eeg.io.event_tables import write_event_table
 from bnnood.eeg.simulator.patient import make_patient, record
+from bnnood.eeg.training import any_montage
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Validation has")]
 OPTIONS = {"folds": 2, "epochs": 1}
@@ -34,7 +35,7 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="module")
 def folds(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("folds")
-    with warnings.catch_warnings(action="ignore"), patch.object(pooled_training, "_ROUNDS", 1):
+    with warnings.catch_warnings(action="ignore"), patch.object(any_montage, "_ROUNDS", 1):
         eeg.cross_validate(data, folder, **OPTIONS)
     return folder
 

@@ -11,11 +11,12 @@ import pytest
 
 import bnnood
 from bnnood import BnnoodError, eeg
-from bnnood.eeg import cases, prediction
 from bnnood.eeg.events import to_mask
+from bnnood.eeg.inference import prediction
 from bnnood.eeg.io.corpus import read_corpus
 from bnnood.eeg.io.event_tables import read_event_table
-from bnnood.eeg.signal import Signal
+from bnnood.eeg.preprocessing.waveforms import Waveforms
+from bnnood.eeg.training import patients
 
 pytest.importorskip("edfio")
 pytestmark = pytest.mark.filterwarnings(
@@ -71,20 +72,26 @@ def test_the_doubted_boundaries_are_wrong_labels(data, model, tmp_path):
 
 
 def test_streaming_in_short_stretches_changes_nothing(data, model, monkeypatch):
-    signal = Signal(read_corpus(data)[0].recording, model.preprocessing)
+    signal = Waveforms(read_corpus(data)[0].recording, model.preprocessing)
     whole = prediction.predict(model, signal[:])
     monkeypatch.setattr(prediction, "_STRETCH_SECONDS", 40)
     np.testing.assert_allclose(prediction.predict(model, signal), whole, atol=0.005)
 
 
 def test_no_patient_is_on_both_sides_of_the_split():
-    everyone = [cases.Case("", str(i % 10), None, []) for i in range(30)]
+    everyone = [patients.Case("", str(i % 10), None, []) for i in range(30)]
     ill = {"0", "1", "2"}
-    held_out = cases.hold_out_a_fifth(everyone, ill, np.random.default_rng(0))
-    sides = [{case.patient for case in side} for side in cases.apart(everyone, held_out)]
+    held_out = patients.hold_out_a_fifth(everyone, ill, np.random.default_rng(0))
+    sides = [
+        {case.patient for case in side} for side in patients.split_by_patient(everyone, held_out)
+    ]
     assert not set.intersection(*sides)
     assert all(side & ill for side in sides)
-    assert [len(ill & set(fold)) for fold in cases.deal_patients(everyone, ill, 3, 0)] == [1, 1, 1]
+    assert [len(ill & set(fold)) for fold in patients.patient_folds(everyone, ill, 3, 0)] == [
+        1,
+        1,
+        1,
+    ]
 
 
 def test_the_commands_keep_hostile_names_as_text(data, model, command, tmp_path):

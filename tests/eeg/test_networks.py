@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from bnnood.eeg.augment import augment, splice
-from bnnood.eeg.electrodes import BIPOLAR, ELECTRODES, graph_neighbours
-from bnnood.eeg.networks import classifier_for, deepsoz, initial_params, parts
+from bnnood.eeg.channels.electrodes import BIPOLAR, ELECTRODES, graph_neighbours
+from bnnood.eeg.networks import classifier_for, deepsoz, initial_params, layers
 from bnnood.eeg.networks.cnn_blstm import NarrowConv
 from bnnood.noisy import objectives
 from bnnood.noisy.classifier import sample_outputs
@@ -26,7 +26,7 @@ def randomised(module, *inputs):
 
 
 def test_the_lstm_equals_flax_cells_run_both_ways():
-    x, module = noise(2, 5, 3), parts.BiLSTM(4)
+    x, module = noise(2, 5, 3), layers.BiLSTM(4)
     variables = randomised(module, x)
     weights, expected = variables["params"], []
     for way in (0, 1):
@@ -50,7 +50,7 @@ def test_the_narrow_convolution_equals_flax():
 
 
 def test_frozen_batch_norm_standardises_its_first_batch_and_then_ignores_the_batch():
-    x, module = 5 + 3 * noise(50, 4), parts.FrozenBatchNorm()
+    x, module = 5 + 3 * noise(50, 4), layers.FrozenBatchNorm()
     variables = module.init(KEY, x)
     np.testing.assert_allclose(
         module.apply(variables, x[:1]), ((x - x.mean(0)) / x.std(0))[:1], atol=1e-4
@@ -65,7 +65,7 @@ def test_deepsoz_has_the_published_size():
 
 
 def test_deepsoz_attends_as_flax_does_and_its_short_cut_changes_nothing(monkeypatch):
-    monkeypatch.setattr(parts, "DROPOUT", 0.0)
+    monkeypatch.setattr(layers, "DROPOUT", 0.0)
     tokens = noise(3, 5, 16)
     variables = randomised(deepsoz.Head(localise=True), tokens)
     full, state = jax.jit(

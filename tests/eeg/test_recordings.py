@@ -5,18 +5,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bnnood import BnnoodError, BnnoodWarning
-from bnnood.eeg.clips import Margins, choose_starts, clean_mask, read_clips
-from bnnood.eeg.electrodes import BIPOLAR, ELECTRODES, mirrored
+from bnnood.eeg.channels.electrodes import BIPOLAR, ELECTRODES, mirrored
+from bnnood.eeg.channels.montage import choose_channels
 from bnnood.eeg.io.corpus import read_corpus
 from bnnood.eeg.io.opening import open_recording
-from bnnood.eeg.montage import choose_channels
-from bnnood.eeg.signal import Signal, SignalSettings
+from bnnood.eeg.preprocessing.waveforms import Waveforms, WaveformSettings
+from bnnood.eeg.training.clips import Margins, choose_starts, clean_mask, read_clips
 
 INNER = slice(3, 17)
 
 
 def signal_of(path, channels=ELECTRODES):
-    return Signal(open_recording(path), SignalSettings(channels))
+    return Waveforms(open_recording(path), WaveformSettings(channels))
 
 
 def assert_shows(signal, expected):
@@ -170,7 +170,7 @@ def test_what_mne_reads_gives_the_same_signal_and_marks(name, tmp_path):
         unshifted.export(tmp_path / name, verbose="error")
     (entry,) = read_corpus(tmp_path if "." in name else {"ann": raw})
     assert [event[:2] for event in entry.events] == [(4, 9)]
-    assert_shows(Signal(entry.recording, SignalSettings(ELECTRODES)), average_referenced())
+    assert_shows(Waveforms(entry.recording, WaveformSettings(ELECTRODES)), average_referenced())
     factor = {"V": 1e6}[entry.recording.units[0]]
     assert factor * entry.recording.read([0], 0, 20)[0].max() == pytest.approx(50, abs=0.1)
 

@@ -3,10 +3,9 @@ import pytest
 
 from bnnood import BnnoodError, BnnoodWarning
 from bnnood.eeg import Event, evaluate
+from bnnood.eeg.events import EventRule, find_events
 from bnnood.eeg.io.event_tables import write_event_table
-from bnnood.eeg.model import EventRule
-from bnnood.eeg.onset_zone import accepted
-from bnnood.eeg.prediction import find_events
+from bnnood.eeg.training.onset_zone import accepted
 
 pytest.importorskip("timescoring")
 

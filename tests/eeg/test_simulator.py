@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import bnnood
 from bnnood.eeg import Event
-from bnnood.eeg.electrodes import ELECTRODES
+from bnnood.eeg.channels.electrodes import ELECTRODES
 from bnnood.eeg.events import to_mask
 from bnnood.eeg.io.corpus import read_corpus
 from bnnood.eeg.io.event_tables import read_event_table

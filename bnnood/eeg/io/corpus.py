@@ -1,8 +1,9 @@
-"""Recordings together with their given seizures."""
+"""Recordings together with their given seizures, from a file beside them or from marks inside."""
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,9 +12,8 @@ from bnnood.eeg.events import Annotations, Event
 from bnnood.eeg.io.event_lists import read_event_list
 from bnnood.eeg.io.event_tables import read_event_table
 from bnnood.eeg.io.folders import annotation_files, events_name, find_recordings
-from bnnood.eeg.io.marks import marked_seizures
 from bnnood.eeg.io.opening import open_recording
-from bnnood.eeg.io.recording import Recording
+from bnnood.eeg.recording import Mark, Recording
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.storage import PathLike
 
@@ -25,9 +25,19 @@ Corpus = PathLike | Mapping[str, Any]
 """A folder, or for each patient an MNE `Raw` or a path, or a list of them."""
 Item = TypeVar("Item")
 Done = TypeVar("Done")
+_KIND = r"(?:(?:focal|generali[sz]ed|absence|clinical|subclinical|electrographic|eeg) )*"
+_SEIZURE = re.compile(
+    rf"(?:(?P<before>start|onset|begin|end|offset|stop) (?:of )?)?{_KIND}"
+    r"(?:seizure|seiz|sz|ictal|[a-z]{2}sz|sz (?:foc|gen|uo)(?: [a-z]+)*?)(?: n?o? ?\d+)?"
+    r"(?: ?(?P<after>start|onset|begin|end|offset|stop)s?)?(?: \d+)?"
+)
+_RELATED = re.compile(r"seiz|\bsz|\bictal")
+_ENDS = ("end", "offset", "stop")
+_SHORTEST = 1.0
+"""Seconds. Formats give a point in time a duration of zero, or of one sample."""
 
 
-class Entry(NamedTuple):
+class AnnotatedRecording(NamedTuple):
     name: str
     """The recording's path within the folder."""
     recording: Recording
@@ -36,7 +46,7 @@ class Entry(NamedTuple):
 
 def read_corpus(
     data: Corpus, skip_unreadable: bool = False, annotator: str | None = None
-) -> list[Entry]:
+) -> list[AnnotatedRecording]:
     sources = _sources(data)
 
     def read(name: str) -> tuple[str, Recording, Annotations | None]:
@@ -49,13 +59,13 @@ def read_corpus(
     # Every EDF+ file has room for marks. Having none means something only if others have some.
     are_marked = any(found and found.source == own.name for _, own, found in readings)
 
-    def entry(reading: tuple[str, Recording, Annotations | None]) -> Entry:
+    def entry(reading: tuple[str, Recording, Annotations | None]) -> AnnotatedRecording:
         name, recording, found = reading
         if found is not None:
-            return Entry(name, recording, _within(found, recording))
+            return AnnotatedRecording(name, recording, _within(found, recording))
         if are_marked and recording.read_marks is not None:
             logger.info("%s has no seizure marks, so it counts as free of seizures.", name)
-            return Entry(name, recording, [])
+            return AnnotatedRecording(name, recording, [])
         raise BnnoodError(
             f"{recording.name} has no annotations. Put {events_name(Path(name).name)} or a "
             ".csv_bi beside it, name it in the folder's summary or seizure list, or mark its "
@@ -171,3 +181,40 @@ def require_rater(annotator: str | None, tables: Iterable[Annotations]) -> None:
     if annotator is not None and plain_text(annotator) not in raters:
         known = ", ".join(sorted(raters)) or "none"
         raise BnnoodError(f"No annotation is by {annotator}. The raters named are: {known}.")
+
+
+def marked_seizures(marks: Sequence[Mark], source: str) -> Annotations:
+    """A seizure is one mark with a duration, or a mark of its start and a mark of its end."""
+    events = []
+    unclear = set()
+    started: Mark | None = None
+    for mark in sorted(marks):
+        # BrainVision puts the marker's type first, as in "Comment/Seizure".
+        words = " ".join(re.findall(r"[a-z]+|\d+|\?", mark.text.rpartition("/")[2].lower()))
+        match = _SEIZURE.fullmatch(words)
+        if match is None:
+            unclear |= {mark.text} if _RELATED.search(mark.text.lower()) else set()
+        elif (match["before"] or match["after"]) in _ENDS:
+            if started is not None:
+                events.append(Event(max(started.onset, 0), mark.onset))
+            elif not (events and abs(events[-1].offset - mark.onset) <= _SHORTEST):
+                raise _unpaired(mark, source, "start")
+            started = None
+        elif started is not None:
+            raise _unpaired(started, source, "end")
+        elif mark.duration >= _SHORTEST:
+            events.append(Event(max(mark.onset, 0), mark.onset + mark.duration))
+        else:
+            started = mark
+    if started is not None:
+        raise _unpaired(started, source, "end")
+    if unclear:
+        warn(f"{source} has marks that are not read as seizures: {', '.join(sorted(unclear))}.")
+    return Annotations(events, source)
+
+
+def _unpaired(mark: Mark, source: str, lacking: str) -> BnnoodError:
+    return BnnoodError(
+        f"{source} has the mark {mark.text!r} at {mark.onset:g} s, of a seizure with no {lacking}. "
+        f"Give it a duration or a mark `seizure {lacking}`, or put an events.tsv beside the file."
+    )

@@ -9,7 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from bnnood.eeg.events import Annotations, Event
-from bnnood.eeg.io.recording import Recording
+from bnnood.eeg.recording import Recording
 from bnnood.runtime.errors import BnnoodError, warn
 
 logger = logging.getLogger("bnnood")

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from bnnood.data.tables.cells import plain_text
 from bnnood.data.tables.delimited import read_rows
-from bnnood.eeg.electrodes import parse_label
+from bnnood.eeg.channels.electrodes import parse_label
 from bnnood.eeg.events import Annotations, Event
-from bnnood.eeg.io.recording import MAX_SECONDS
+from bnnood.eeg.recording import MAX_SECONDS
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.storage import PathLike, write_text
 

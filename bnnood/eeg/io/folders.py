@@ -1,13 +1,17 @@
-"""Which files of a folder are recordings, whose they are, and where their labels stand."""
+"""Which files of a folder are recordings, whose they are, and where their labels stand.
+
+No result is ever written over a recording or over somebody's labels.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from bnnood.eeg.io.event_tables import holds_labels
 from bnnood.eeg.io.opening import EDF_SUFFIXES, FORMATS, SUFFIXES, suffix_of
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.folders import files_below
-from bnnood.runtime.storage import PathLike
+from bnnood.runtime.storage import PathLike, real_path
 
 _SET_ASIDE = ("derivatives", "sourcedata")
 _PATIENT = re.compile(
@@ -19,6 +23,7 @@ _OTHER_FIF = re.compile(
     r".*([-_](epo|ave|cov|trans|ica|fwd|inv|src|bem|eve|annot|proj)|raw-\d+)\.fif(\.gz)?"
 )
 """MNE's files that hold no recording, or continue one."""
+_PARTS_OF_RECORDINGS = (*SUFFIXES, ".eeg", ".vmrk", ".fdt")
 
 
 def find_files(folder: PathLike, suffixes: Sequence[str] = SUFFIXES) -> dict[str, Path]:
@@ -79,3 +84,28 @@ def patient_of(name: str) -> str | None:
     if known := _PATIENT.search(name):
         return _SAME_PATIENT.get(known[1].lower(), known[1].lower())
     return name.split("/")[0] if "/" in name else None
+
+
+def protect_labels(
+    outputs: Iterable[PathLike | None], read: Iterable[PathLike | None] = ()
+) -> None:
+    """Call it before any work. `read` names other files that this command depends on."""
+    taken = {real_path(path) for path in read if path is not None}
+    for output in filter(None, outputs):
+        target = real_path(output)
+        if target.is_file() and (target in taken or _is_data(Path(output)) or _is_data(target)):
+            raise BnnoodError(
+                f"Writing {output} would overwrite a recording or its annotations. Choose another "
+                "path."
+            )
+
+
+def _is_data(path: Path) -> bool:
+    if suffix_of(path) in _PARTS_OF_RECORDINGS or is_list(path.name):
+        return True
+    if path.suffix.lower() not in (".tsv", ".csv", ".csv_bi", ".txt"):
+        return False
+    stem = path.stem.lower().removesuffix("_events")
+    namesakes = (other for other in path.parent.iterdir() if other.name.lower().startswith(stem))
+    recordings = (other for other in namesakes if suffix_of(other) in SUFFIXES)
+    return any(path in annotation_files(other) for other in recordings) or holds_labels(path)

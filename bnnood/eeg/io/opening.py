@@ -1,17 +1,25 @@
 """From each form in which users bring EEG to a `Recording`."""
 
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bnnood.eeg.io import mne_files
+import numpy as np
+
 from bnnood.eeg.io.edf import open_edf
-from bnnood.eeg.io.recording import Recording, from_array
-from bnnood.runtime.errors import BnnoodError
+from bnnood.eeg.recording import UNUSABLE, Mark, Recording, checked_duration, from_array
+from bnnood.runtime.errors import BnnoodError, import_extra
 
 EDF_SUFFIXES = (".edf", ".bdf")
-SUFFIXES = (*EDF_SUFFIXES, *mne_files.READERS)
+_MNE_READERS = {
+    ".fif": "read_raw_fif",
+    ".fif.gz": "read_raw_fif",
+    ".vhdr": "read_raw_brainvision",
+    ".set": "read_raw_eeglab",
+}
+SUFFIXES = (*EDF_SUFFIXES, *_MNE_READERS)
 FORMATS = "EDF, BDF, FIF, BrainVision (.vhdr) or EEGLAB (.set)"
 _HEADER_OF = {".eeg": ".vhdr", ".vmrk": ".vhdr", ".fdt": ".set"}
 
@@ -30,20 +38,74 @@ def open_recording(
         return from_array("the array", source, labels, rate)
     if rate is not None:
         raise BnnoodError("rate= is for an array. A file or an MNE Raw states its own.")
-    if mne_files.is_raw(source):
-        return mne_files.from_raw(source, "the MNE Raw")
+    if _is_raw(source):
+        return _from_raw(source, "the MNE Raw")
     path = Path(source).expanduser()
     if not path.is_file():
         raise BnnoodError(f"There is no file at {path}. Give a recording: {FORMATS}.")
     if header := _HEADER_OF.get(path.suffix.lower()):
         raise BnnoodError(f"{path} is only a part of a recording. Give its {header} file.")
     suffix = suffix_of(path)
-    return mne_files.open_file(path, suffix) if suffix in mne_files.READERS else open_edf(path)
+    return _open_with_mne(path, suffix) if suffix in _MNE_READERS else open_edf(path)
 
 
 def is_array(source: Any) -> bool:
-    return not (isinstance(source, str | os.PathLike | Recording) or mne_files.is_raw(source))
+    return not (isinstance(source, str | os.PathLike | Recording) or _is_raw(source))
 
 
 def suffix_of(path: Path) -> str:
     return ".fif.gz" if path.name.lower().endswith(".fif.gz") else path.suffix.lower()
+
+
+def _is_raw(source: Any) -> bool:
+    mne = sys.modules.get("mne")  # Whoever has a Raw has imported it.
+    return mne is not None and isinstance(source, mne.io.BaseRaw)
+
+
+def _open_with_mne(path: Path, suffix: str) -> Recording:
+    mne = import_extra("mne", "mne")
+    try:
+        raw = getattr(mne.io, _MNE_READERS[suffix])(path, verbose="error")
+    except Exception as error:  # Each format's parser fails in its own way.
+        raise _unreadable(path, error) from error
+    return _from_raw(raw, str(path))._replace(is_file=True)
+
+
+def _from_raw(raw: Any, name: str) -> Recording:
+    """Only channels of the type EEG are used, less those that are marked as bad."""
+    rate = float(raw.info["sfreq"])
+    kinds = raw.get_channel_types()
+    if "eeg" not in kinds:
+        raise BnnoodError(f"{name} has no channel of the type EEG. Use MNE's set_channel_types.")
+    labels = [
+        label if kind == "eeg" and label not in raw.info["bads"] else UNUSABLE
+        for label, kind in zip(raw.ch_names, kinds, strict=True)
+    ]
+
+    def read(indices: Sequence[int], start: int, stop: int) -> list[np.ndarray]:
+        span = {"start": round(start * rate), "stop": round(stop * rate)}
+        try:
+            return list(raw.get_data(list(indices), **span, verbose="error"))
+        except (ValueError, RuntimeError, AssertionError) as error:
+            raise _unreadable(name, error) from error
+
+    def read_marks() -> list[Mark]:
+        # A cropped Raw keeps its annotations on the clock of the whole recording.
+        return [
+            Mark(
+                float(note["onset"] - raw.first_time), float(note["duration"]), note["description"]
+            )
+            for note in raw.annotations
+        ]
+
+    start = raw.info["meas_date"] and raw.info["meas_date"].replace(tzinfo=None)
+    count = len(labels)
+    duration = checked_duration(raw.n_times / rate, name)
+    return Recording(name, labels, [rate] * count, ["V"] * count, duration, read, start, read_marks)
+
+
+def _unreadable(name: object, error: Exception) -> BnnoodError:
+    return BnnoodError(
+        f"MNE cannot read {name} as a continuous recording ({error}). Keep all its files "
+        "together under their own names, or export it again."
+    )

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnood.eeg.augment import augment, splice
-from bnnood.eeg.electrodes import mirrored
+from bnnood.eeg.channels.electrodes import mirrored
 from bnnood.eeg.networks import band_power, cnn_blstm, deepsoz, pooled, tgcn
 from bnnood.nn.layers import Params, initialise
 from bnnood.nn.sampler import Output

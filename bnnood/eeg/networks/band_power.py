@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bnnood.eeg.networks.parts import FrozenBatchNorm, drop, finish
+from bnnood.eeg.networks.layers import FrozenBatchNorm, drop, output_layer
 from bnnood.nn.layers import Dense
 from bnnood.nn.sampler import Output
 
@@ -30,4 +30,4 @@ class Trunk(nn.Module):
 class Head(nn.Module):
     @nn.compact
     def __call__(self, features: jax.Array) -> Output:
-        return finish(drop(nn.relu(Dense(64, name="dense1")(drop(features)))))
+        return output_layer(drop(nn.relu(Dense(64, name="dense1")(drop(features)))))

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from bnnood.eeg.networks.parts import BiLSTM, FrozenBatchNorm, drop, finish
+from bnnood.eeg.networks.layers import BiLSTM, FrozenBatchNorm, drop, output_layer
 from bnnood.nn.sampler import Output
 from bnnood.runtime.backend import materialise
 
@@ -47,4 +47,4 @@ class Trunk(nn.Module):
 class Head(nn.Module):
     @nn.compact
     def __call__(self, features: jax.Array) -> Output:
-        return finish(drop(features))
+        return output_layer(drop(features))

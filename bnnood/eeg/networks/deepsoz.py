@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from bnnood.eeg.networks.parts import BiLSTM, drop, finish
+from bnnood.eeg.networks.layers import BiLSTM, drop, output_layer
 from bnnood.nn.layers import Dense
 from bnnood.nn.sampler import Output
 
@@ -33,7 +33,7 @@ class Head(nn.Module):
         # Detection reads only the global token's output, so the others need not be computed.
         asking = tokens if self.localise else tokens[:, -1:]
         encoded = self._encode(asking, tokens)
-        output = finish(BiLSTM(100, name="lstm")(encoded[:, -1]))
+        output = output_layer(BiLSTM(100, name="lstm")(encoded[:, -1]))
         if not self.localise:
             return output
         scores = Dense(1, name="zone")(encoded[:, :-1])[..., 0]

@@ -1,7 +1,7 @@
 """The default: one small network for every channel, pooled over whichever channels there are.
 
-It takes a `Profile`. A second's logit depends on the `_SPAN + 1` seconds on either side, and
-on nothing else: not on its place in the clip, nor on the channels' order.
+It takes `SpectralFeatures`. A second's logit depends on the `_SPAN + 1` seconds on either side,
+and on nothing else: not on its place in the clip, nor on the channels' order.
 """
 
 import flax.linen as nn
@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bnnood.eeg.networks.parts import DROPOUT, FrozenBatchNorm, finish
+from bnnood.eeg.networks.layers import DROPOUT, FrozenBatchNorm, output_layer
 from bnnood.nn.layers import Dense
 from bnnood.nn.sampler import Output
 
@@ -42,7 +42,7 @@ class Head(nn.Module):
     def __call__(self, features: jax.Array) -> Output:
         # One mask serves all seconds, so that a draw does not depend on where a clip starts.
         drop = nn.Dropout(DROPOUT, broadcast_dims=(0,), deterministic=False)
-        return finish(drop(nn.relu(Dense(32, name="dense2")(drop(features)))))
+        return output_layer(drop(nn.relu(Dense(32, name="dense2")(drop(features)))))
 
 
 def augment(key: jax.Array, clip: jax.Array) -> jax.Array:

@@ -6,8 +6,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from bnnood.eeg.electrodes import graph_neighbours
-from bnnood.eeg.networks.parts import FrozenBatchNorm, drop, finish
+from bnnood.eeg.channels.electrodes import graph_neighbours
+from bnnood.eeg.networks.layers import FrozenBatchNorm, drop, output_layer
 from bnnood.nn.layers import Dense
 from bnnood.nn.sampler import Output
 
@@ -35,7 +35,7 @@ class Trunk(nn.Module):
 class Head(nn.Module):
     @nn.compact
     def __call__(self, features: jax.Array) -> Output:
-        return finish(drop(Dense(512, name="dense1")(drop(features))))
+        return output_layer(drop(Dense(512, name="dense1")(drop(features))))
 
 
 def _dense(x: jax.Array, width: int, name: str) -> jax.Array:

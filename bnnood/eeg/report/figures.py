@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Patch
 from scipy.interpolate import RBFInterpolator
 
-from bnnood.eeg.electrodes import map_position
+from bnnood.eeg.channels.electrodes import map_position
 from bnnood.eeg.events import Event, runs, to_mask
-from bnnood.eeg.onset_zone import accepted
+from bnnood.eeg.training.onset_zone import accepted
 from bnnood.report.figures import plain_label
 
 LINE, GIVEN, PREDICTED, _BOTH = "#00457a", "#a9d3f0", "#f6b3a0", "#b79bd6"

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MultipleLocator
 
 from bnnood.eeg.events import Event
-from bnnood.eeg.profile import Profile
-from bnnood.eeg.reader import Prepared
+from bnnood.eeg.preprocessing.prepared import PreparedRecording
+from bnnood.eeg.preprocessing.spectra import RATE, TOP_FREQUENCY
+from bnnood.eeg.preprocessing.spectral_features import SpectralFeatures
 from bnnood.eeg.report.figures import GIVEN, LINE, PREDICTED
-from bnnood.eeg.spectra import RATE, TOP_FREQUENCY
 from bnnood.report.figures import plain_label
 from bnnood.runtime.errors import BnnoodError
 
@@ -25,24 +25,27 @@ _SCALES = (10, 20, 50, 100, 200, 500, 1000, 2000, 5000)
 _BAND = scipy.signal.butter(3, (1, TOP_FREQUENCY), "bandpass", fs=RATE, output="sos")
 
 
-def profile_to_draw(prepared: Prepared) -> Profile | None:
+def features_to_draw(prepared: PreparedRecording) -> SpectralFeatures | None:
     """A version 1 model may take channels from which no derivation can be made."""
     try:
-        return prepared.profile or Profile(prepared.recording)
+        return prepared.features or SpectralFeatures(prepared.recording)
     except BnnoodError:
         return None
 
 
 def trace_figure(
-    profile: Profile, probability: np.ndarray, span: tuple[int, int], given: Sequence[Event]
+    features: SpectralFeatures,
+    probability: np.ndarray,
+    span: tuple[int, int],
+    given: Sequence[Event],
 ) -> Figure:
     """Two pages at one scale, the span's start and its middle or end, over the probability."""
     start, stop = span
-    firsts = [int(np.clip(start - _LEAD, 0, max(0, len(profile) - _PAGE)))]
+    firsts = [int(np.clip(start - _LEAD, 0, max(0, len(features) - _PAGE)))]
     later = max(firsts[0] + _PAGE, (start + stop - _PAGE) // 2)
-    firsts += [later] if later + _LEAD <= len(profile) else []
-    pages = [_filtered(profile, first, min(first + _PAGE, len(profile))) for first in firsts]
-    names = profile.channels[:_MOST_CHANNELS]
+    firsts += [later] if later + _LEAD <= len(features) else []
+    pages = [_filtered(features, first, min(first + _PAGE, len(features))) for first in firsts]
+    names = features.channels[:_MOST_CHANNELS]
     usual = 1.5 * np.quantile(np.abs(np.hstack(pages)), 0.98)
     spacing = next((scale for scale in _SCALES if scale >= usual), _SCALES[-1])
 
@@ -64,9 +67,9 @@ def clock(seconds: float) -> str:
     return f"{whole // 3600}:{whole // 60 % 60:02}:{whole % 60:02}"
 
 
-def _filtered(profile: Profile, start: int, stop: int) -> np.ndarray:
-    first, last = max(0, start - _SETTLING), min(len(profile), stop + _SETTLING)
-    traces = scipy.signal.sosfiltfilt(_BAND, profile.traces(first, last)[0][:_MOST_CHANNELS])
+def _filtered(features: SpectralFeatures, start: int, stop: int) -> np.ndarray:
+    first, last = max(0, start - _SETTLING), min(len(features), stop + _SETTLING)
+    traces = scipy.signal.sosfiltfilt(_BAND, features.traces(first, last)[0][:_MOST_CHANNELS])
     return traces[:, (start - first) * RATE : (stop - first) * RATE]
 
 

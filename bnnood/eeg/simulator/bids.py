@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from bnnood.eeg.electrodes import ELECTRODES
+from bnnood.eeg.channels.electrodes import ELECTRODES
 from bnnood.eeg.io.event_tables import write_event_table
 from bnnood.eeg.io.folders import events_name
 from bnnood.eeg.simulator.label_noise import LABEL_NOISES, SEVERITY, mislabel
-from bnnood.eeg.simulator.patient import NOISE_LEVELS, make_patient, record
-from bnnood.eeg.simulator.sources import RATE
+from bnnood.eeg.simulator.patient import NOISE_LEVELS, RATE, make_patient, record
 from bnnood.runtime.checks import require_choice, require_seed, require_whole
 from bnnood.runtime.errors import BnnoodError, import_extra
 from bnnood.runtime.progress import progress_bar

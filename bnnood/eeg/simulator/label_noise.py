@@ -1,7 +1,7 @@
 """The ways in which an annotation of one seizure goes wrong."""
 
 from bnnood.eeg.events import Event
-from bnnood.eeg.simulator.sources import Rng
+from bnnood.eeg.simulator.patient import Rng
 
 LABEL_NOISES = ("none", "over", "under", "mixed", "missed", "spurious")
 SEVERITY = 0.4

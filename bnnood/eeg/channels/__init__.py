@@ -1,0 +1,1 @@
+"""Electrodes, and the channels that are made from a recording's signals."""

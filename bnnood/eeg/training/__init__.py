@@ -1,0 +1,1 @@
+"""From annotated recordings to a network's weights and its threshold."""
