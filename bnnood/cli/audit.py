@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import bnnood
-from bnnood.cli.guard import SkipUnreadable
-from bnnood.cli.messages import printable
+from bnnood.cli.guard import Groups, Report, SkipUnreadable, Table
+from bnnood.cli.messages import announce_written, printable
 from bnnood.cli.preparation import prepare
 from bnnood.runtime.errors import BnnoodError
 
@@ -24,8 +24,8 @@ def audit(
             "Parquet file with a column `label`.",
         ),
     ],
-    out: Annotated[Path, Option(help="The table to write.")] = Path("audit.csv"),
-    report: Annotated[Path | None, Option(help="An HTML report to write.")] = None,
+    out: Table = Path("audit.csv"),
+    report: Report = None,
     encoder: Annotated[
         str | None,
         Option(
@@ -33,10 +33,7 @@ def audit(
             "under 32 px and grey ones up to 64 px."
         ),
     ] = None,
-    groups: Annotated[
-        str | None,
-        Option(help="Keep related inputs together: `folder`, or a CSV with columns id and group."),
-    ] = None,
+    groups: Groups = None,
     seed: Annotated[int, Option(help="Fixes the folds and the training.")] = 0,
     skip_unreadable: SkipUnreadable = False,
 ) -> None:
@@ -51,7 +48,7 @@ def audit(
     _print_summary(found)
     if report is not None:
         found.write_report(report)
-    print(f"Wrote {' and '.join(map(str, written))}.")
+    announce_written(written)
 
 
 def _require_no_input(written: list[Path], data: Path) -> None:

@@ -1,6 +1,5 @@
 """The commands that fit a detector and use it."""
 
-import json
 import re
 import sys
 from enum import StrEnum
@@ -11,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 import bnnood
-from bnnood.cli.messages import printable
+from bnnood.cli.messages import announce_written, printable
 from bnnood.cli.preparation import prepare_together
 from bnnood.runtime.errors import BnnoodError
 
@@ -26,8 +25,13 @@ SkipUnreadable = Annotated[
 ModelFile = Annotated[
     Path | None, Option("--model", help="The ONNX file that was fitted on, if it has moved.")
 ]
+Groups = Annotated[
+    str | None,
+    Option(help="Keep related inputs together: `folder`, or a CSV with columns id and group."),
+]
+Table = Annotated[Path, Option(help="The table to write.")]
+Report = Annotated[Path | None, Option(help="An HTML report to write.")]
 JsonFile = Annotated[Path | None, Option("--json", help="A summary to write, for programs.")]
-_LISTED = 10
 ALARM_STATUS = 3
 
 
@@ -57,10 +61,7 @@ def fit(
     calibration: Annotated[
         Path | None, Option(help="Held-out ordinary inputs. By default, DATA serves for both.")
     ] = None,
-    groups: Annotated[
-        str | None,
-        Option(help="Keep related inputs together: `folder`, or a CSV with columns id and group."),
-    ] = None,
+    groups: Groups = None,
     no_labels: Annotated[
         bool, Option("--no-labels", help="Ignore class subfolders and label columns.")
     ] = False,
@@ -136,8 +137,8 @@ def score(
     fwer: Annotated[float | None, Option(help="Or: the chance of any false flag.")] = None,
     alpha: Annotated[float | None, Option(help="Or: the chance for each ordinary input.")] = None,
     procedure: Annotated[str | None, Option(help="For --fdr: bh, by or storey.")] = None,
-    out: Annotated[Path, Option(help="The table to write.")] = Path("scores.csv"),
-    report: Annotated[Path | None, Option(help="An HTML report to write.")] = None,
+    out: Table = Path("scores.csv"),
+    report: Report = None,
     encoder: EncoderFolder = None,
     skip_unreadable: SkipUnreadable = False,
     model: ModelFile = None,
@@ -152,27 +153,28 @@ def score(
     ] = 0.01,
 ) -> None:
     """Score new inputs, and flag the unfamiliar ones."""
+    from bnnood.ood.report.summary import Summary
+    from bnnood.runtime.storage import write_json
     from bnnood.stats.flags import DEFAULT_FDR, make_rule
 
     is_named = (fdr, fwer, alpha) != (None, None, None)
     rule = make_rule(fdr if is_named else DEFAULT_FDR, fwer, alpha, procedure)
     written = [out, report, json_file]
     prepare_together(written, [file, data, model])
-    from bnnood.ood.report.summary import as_json, summarise
-    from bnnood.ood.scoring.result import write_scores
-
     detector = bnnood.load(file, model=model, encoder=encoder)
     result = detector.score(data, skip_unreadable=skip_unreadable)
-    summary = summarise(result, rule, shift_level)
-    write_scores(out, result, summary.flags)
-    _print_summary(result, summary)
+    summary = Summary(result, rule, shift_level)
+    summary.write_csv(out)
+    print(*map(printable, summary.lines()), sep="\n")
+    for caution in summary.cautions:
+        print(f"Warning: {caution}", file=sys.stderr)
     if json_file is not None:
-        _write_json(json_file, as_json(result, rule, summary, shift_level))
+        write_json(json_file, summary.to_dict())
     if report is not None:
         from bnnood.ood.report.html import write_summary
 
-        write_summary(result, summary, report)
-    print(f"Wrote {' and '.join(str(path) for path in written if path)}.")
+        write_summary(summary, report)
+    announce_written(written)
     raised = {Alarm.flag: summary.flags.any(), Alarm.shift: summary.is_shifted}
     if any(raised[alarm] for alarm in fail_on or ()):
         raise typer.Exit(ALARM_STATUS)
@@ -191,6 +193,8 @@ def evaluate(
     skip_unreadable: SkipUnreadable = False,
 ) -> None:
     """Measure a detector on your own ordinary inputs and known outliers."""
+    from bnnood.runtime.storage import write_json
+
     prepare_together([json_file], [file, ordinary, outliers, model])
     detector = bnnood.load(file, model=model, encoder=encoder)
     found = bnnood.evaluate(
@@ -198,7 +202,7 @@ def evaluate(
     )
     print(found)
     if json_file is not None:
-        _write_json(json_file, found.to_dict())
+        write_json(json_file, found.to_dict())
 
 
 def recalibrate(
@@ -215,24 +219,6 @@ def recalibrate(
     _save(detector.recalibrate(data, skip_unreadable=skip_unreadable), out)
 
 
-def _print_summary(result: "bnnood.Result", summary: Any) -> None:
-    from bnnood.ood.report.summary import most_unusual, verdict
-    from bnnood.ood.scoring.result import reasons_beside
-
-    print(f"{summary.headline}.\n{summary.promise}")
-    if summary.suspects:
-        print(summary.suspects)
-    reasons = reasons_beside(result, summary.flags)
-    for row in most_unusual(result)[:_LISTED]:
-        figures = f"p = {result.p_value[row]:<8.2g} score {result.score[row]:<9.4g}"
-        print(f"  {verdict(result, summary.flags, row):12} {figures} {printable(result.id[row])}")
-        if summary.flags[row] or result.suspect[row]:
-            print(f"  {'':12} {printable(reasons[row])}")
-    print(printable(summary.shift))
-    for caution in summary.cautions:
-        print(f"Warning: {caution}", file=sys.stderr)
-
-
 def _numbers(option: str, text: str | None, kind: type) -> Any:
     if text is None:
         return None
@@ -240,12 +226,6 @@ def _numbers(option: str, text: str | None, kind: type) -> Any:
         return [kind(part) for part in re.split(r"[x, ]+", text.lower().strip("[]() "))]
     except ValueError as error:
         raise BnnoodError(f"{option} is {text!r}. Give numbers with commas between.") from error
-
-
-def _write_json(path: Path, content: dict[str, Any]) -> None:
-    from bnnood.runtime.storage import write_text
-
-    write_text(path, json.dumps(content, indent=2) + "\n")
 
 
 def _save(detector: "bnnood.Detector", out: Path) -> None:

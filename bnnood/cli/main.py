@@ -26,19 +26,13 @@ app = typer.Typer(
 app.add_typer(eeg.app, name="eeg")
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
+@app.callback(invoke_without_command=True)
+def _options(
+    show_version: Annotated[bool, Option("--version", help="Show the version.")] = False,
+) -> None:
+    if show_version:
         print(f"bnnood {version('bnnood')}")
         raise typer.Exit
-
-
-@app.callback()
-def _options(
-    _: Annotated[
-        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Options that come before any command."""
 
 
 @app.command()

@@ -2,8 +2,9 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from bnnood.runtime.errors import BnnoodError, BnnoodWarning
@@ -35,3 +36,7 @@ def plain_errors() -> Iterator[None]:
 def printable(name: object) -> str:
     """A file name must not be able to steer the terminal."""
     return "".join(c if c.isprintable() else "?" for c in str(name))
+
+
+def announce_written(paths: Iterable[Path | None]) -> None:
+    print(f"Wrote {' and '.join(str(path) for path in paths if path)}.")

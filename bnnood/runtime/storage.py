@@ -79,6 +79,10 @@ def write_text(path: PathLike, text: str) -> None:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
+def write_json(path: PathLike, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2) + "\n")
+
+
 def save(path: PathLike, kind: str, version: int, header: Mapping[str, Any], arrays: Tree) -> None:
     """Write nested dictionaries of arrays, atomically."""
     flat = dict(_flatten(arrays))

@@ -6,7 +6,7 @@ from synthetic import blobs, stripes
 
 import bnnood
 from bnnood import BnnoodError, BnnoodWarning
-from bnnood.ood.report.summary import summarise
+from bnnood.ood.report.summary import Summary
 from bnnood.stats.error_rates import over_fits
 from bnnood.stats.flags import Rule
 
@@ -104,7 +104,7 @@ def test_a_few_extreme_inputs_are_suspect_when_the_level_is_out_of_reach(quiet_f
     assert result.p_value[:3].tolist() == [1 / 301] * 3
     assert result.suspect[:3].all()
     assert result.suspect_rate == 0.01
-    summary = summarise(result, Rule("fdr", 0.05, "bh"))
+    summary = Summary(result, Rule("fdr", 0.05, "bh"))
     assert (
         summary.headline == f"0 of 103 inputs flagged as unfamiliar; {result.suspect.sum()} suspect"
     )

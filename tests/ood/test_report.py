@@ -6,8 +6,7 @@ import pytest
 from synthetic import blobs, static, stripes, write_images
 
 import bnnood
-from bnnood.ood.report.summary import summarise
-from bnnood.ood.scoring.result import write_scores
+from bnnood.ood.report.summary import Summary
 from bnnood.stats.flags import Rule
 
 FDR = Rule("fdr", 0.1, "bh")
@@ -36,7 +35,7 @@ def test_file_names_stay_text_and_the_page_is_self_contained(image_detector, tmp
     assert not {"b", "script", "link"} & set(page.tags)
     assert [source[:11] for source in page.sources] == ["data:image/"] * (1 + 3 * 4)
 
-    write_scores(tmp_path / "scores.csv", result, result.flag(fdr=0.05))
+    Summary(result, Rule("fdr", 0.05, "bh")).write_csv(tmp_path / "scores.csv")
     rows = list(csv.DictReader((tmp_path / "scores.csv").read_text().splitlines()))
     assert [row["id"] for row in rows] == ["<b>x.png", "'=1+1.png", 'a,"b".png']
     assert [float(row["score"]) for row in rows] == result.score.tolist()
@@ -62,4 +61,4 @@ def test_a_shift_of_the_whole_batch_is_reported(embedding_detector, noise, verdi
     rows, labels = blobs(300, seed=4)
     centres = 5 * np.eye(3, 8)[labels]
     result = embedding_detector.score(centres + noise * (rows - centres))
-    assert verdict in summarise(result, FDR).shift
+    assert verdict in Summary(result, FDR).shift

@@ -2,13 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from bnnood.data.images.thumbnails import picture_of
-from bnnood.ood.report.summary import Summary, most_unusual, summarise, verdict
-from bnnood.ood.scoring.result import Result, reasons_beside
-from bnnood.report.figures import distributions
-from bnnood.report.heat import overlay
+from bnnood.ood.report.summary import Summary
+from bnnood.ood.scoring.result import Result
+from bnnood.report.figures import distributions, overlay
 from bnnood.report.page import figure_url, image_url, picture_url, write_page
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.storage import PathLike
@@ -29,20 +26,16 @@ def write_report(
     procedure: str | None = None,
 ) -> None:
     """Write a self-contained HTML report of `result`, flagged as by `bnnood.flag`."""
-    write_summary(result, summarise(result, make_rule(fdr, fwer, alpha, procedure)), path)
+    write_summary(Summary(result, make_rule(fdr, fwer, alpha, procedure)), path)
 
 
-def write_summary(result: Result, summary: Summary, path: PathLike) -> None:
-    reasons = reasons_beside(result, summary.flags)
-    figure = distributions(result.score, result.p_value, result.calibration_scores)
-    rows = most_unusual(result)[:SHOWN].tolist()
-    entries = []
-    with progress_bar("Drawing", len(rows)) as bar:
-        for rank, row in enumerate(rows):
-            is_explained = summary.flags[row] or result.suspect[row] or rank < _ALWAYS_EXPLAINED
-            entries.append(
-                _entry(result, summary.flags, row, is_explained) | {"reason": reasons[row]}
-            )
+def write_summary(summary: Summary, path: PathLike) -> None:
+    result = summary.result
+    entries = summary.most_unusual(SHOWN)
+    with progress_bar("Drawing", len(entries)) as bar:
+        for rank, entry in enumerate(entries):
+            entry["is_explained"] = entry["is_ood"] or entry["suspect"] or rank < _ALWAYS_EXPLAINED
+            entry |= _pictures(result, entry["row"], entry["is_explained"])
             bar.update()
     write_page(
         path,
@@ -50,14 +43,12 @@ def write_summary(result: Result, summary: Summary, path: PathLike) -> None:
         headline=summary.headline,
         summary=summary,
         name=result.evidence.inputs.name,
-        count=len(result.score),
-        calibration_size=len(result.calibration_scores),
-        chart=figure_url(figure),
+        chart=figure_url(distributions(result.score, result.p_value, result.calibration_scores)),
         inputs=entries,
     )
 
 
-def _entry(result: Result, flags: np.ndarray, row: int, is_explained: bool) -> dict[str, Any]:
+def _pictures(result: Result, row: int, is_explained: bool) -> dict[str, Any]:
     evidence = result.evidence
     place = evidence.locate(row)
     picture = None if place is None else picture_of(*place, _THUMBNAIL_SIDE)
@@ -69,14 +60,4 @@ def _entry(result: Result, flags: np.ndarray, row: int, is_explained: bool) -> d
         {"id": name, "thumbnail": file and image_url(file, "jpeg")}
         for name, file in zip(result.nearest[row], files, strict=True)
     ]
-    return {
-        "id": result.id[row],
-        "score": result.score[row],
-        "p_value": result.p_value[row],
-        "prediction": result.prediction[row],
-        "verdict": verdict(result, flags, row),
-        "is_explained": bool(is_explained),
-        "thumbnail": picture and picture_url(picture),
-        "heat_map": heat_map,
-        "nearest": nearest,
-    }
+    return {"thumbnail": picture and picture_url(picture), "heat_map": heat_map, "nearest": nearest}

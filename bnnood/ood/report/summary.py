@@ -1,18 +1,30 @@
 """What was flagged and what that promises, in plain words, for the terminal and the report."""
 
 import warnings
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from bnnood.ood.scoring.result import Result
+from bnnood.data.tables.delimited import write_table
+from bnnood.ood.scoring.result import Result, columns_of
 from bnnood.ood.scoring.shift import FEWEST_INPUTS
 from bnnood.runtime.errors import BnnoodWarning
+from bnnood.runtime.storage import PathLike
 from bnnood.stats.flags import Rule, calibration_needed, fewest_flags
 from bnnood.stats.permutation import PERMUTATIONS
 
 SHIFT_LEVEL = 0.01
 """Strict, since a nightly job meets it every night."""
+_LISTED = 10
+_PROMISES = {
+    "alpha": "Per-input rate {level}: an ordinary input has at most a {level} chance of a flag, so "
+    "on average up to {expected:,g} flags here are false alarms.",
+    "fdr": "False discovery rate {level} ({procedure}): on average over batches, at most {level} "
+    "of the flagged inputs are in fact ordinary.",
+    "fwer": "Family-wise error rate {level} ({procedure}): the chance that even one ordinary input "
+    "in this batch is flagged is at most {level}.",
+}
 _CAUSES = {
     "unfamiliar inputs": "It holds unfamiliar inputs",
     "class mix": "Its mix of classes has changed",
@@ -26,124 +38,126 @@ _PROCEDURE_NAMES = {
 }
 
 
-class Summary(NamedTuple):
-    flags: np.ndarray
-    headline: str
-    promise: str
-    suspects: str
-    """What the second tier means, or nothing if no input is in it without a flag."""
-    cautions: list[str]
-    shift: str
-    is_shifted: bool
+class Summary:
+    """A result's flags under one rule."""
 
+    def __init__(self, result: Result, rule: Rule, shift_level: float = SHIFT_LEVEL) -> None:
+        self.result, self.rule, self.shift_level = result, rule, shift_level
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", BnnoodWarning)
+            self.flags = result.flag(**{rule.rate: rule.level}, procedure=rule.procedure)
+        self.columns = columns_of(result, self.flags)
+        self.calibration_size = len(result.calibration_scores)
+        self.cautions = self._cautions([str(warning.message) for warning in caught])
+        self.is_shifted = result.shift.p_value <= shift_level
+        self.unflagged_suspects = int(np.sum(result.suspect & ~self.flags))
 
-def summarise(result: Result, rule: Rule, shift_level: float = SHIFT_LEVEL) -> Summary:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", BnnoodWarning)
-        flags = result.flag(**{rule.rate: rule.level}, procedure=rule.procedure)
-    cautions = [str(warning.message) for warning in caught]
-    size = len(result.calibration_scores)
-    fewest = fewest_flags(rule, result.p_value, size)
-    is_beyond = (result.p_value <= result.least_p_value) & (result.least_p_value < 1)
-    if np.any(is_beyond & ~flags):
-        cautions = [_out_of_reach(result, rule, is_beyond, flags)]
-    elif not flags.any() and not cautions and fewest is not None and fewest > 1:
-        cautions.append(
+    def most_unusual(self, count: int) -> list[dict[str, Any]]:
+        """Rows of the table by p-value, and equal ones by score. Per class, the orders differ."""
+        rows = np.lexsort((-self.result.score, self.result.p_value))[:count].tolist()
+        return [
+            {name: column[row] for name, column in self.columns.items()}
+            | {"row": row, "verdict": self._verdict(row)}
+            for row in rows
+        ]
+
+    def write_csv(self, path: PathLike) -> None:
+        write_table(path, self.columns, zip(*self.columns.values(), strict=True))
+
+    def lines(self) -> Iterator[str]:
+        """For the terminal."""
+        yield f"{self.headline}."
+        yield self.promise
+        if self.unflagged_suspects:
+            yield self.suspect_promise
+        for entry in self.most_unusual(_LISTED):
+            yield "  {verdict:12} p = {p_value:<8.2g} score {score:<9.4g} {id!s}".format(**entry)
+            if entry["is_ood"] or entry["suspect"]:
+                yield f"  {'':12} {entry['reason']}"
+        yield self.shift
+
+    def to_dict(self) -> dict[str, Any]:
+        """docs/files.md describes it. Later releases may add keys, and never remove one."""
+        decision = {"level": self.shift_level, "shifted": self.is_shifted}
+        return {
+            "inputs": len(self.flags),
+            "flagged": int(self.flags.sum()),
+            "suspect": int(self.result.suspect.sum()),
+            **self.rule._asdict(),
+            "suspect_rate": self.result.suspect_rate,
+            "calibration_size": self.calibration_size,
+            "shift": self.result.shift._asdict() | decision,
+            "cautions": self.cautions,
+        }
+
+    @property
+    def headline(self) -> str:
+        inputs = "input" if len(self.flags) == 1 else "inputs"
+        flagged = f"{self.flags.sum():,} of {len(self.flags):,} {inputs} flagged as unfamiliar"
+        more = "more " if self.flags.any() else ""
+        suspects = self.unflagged_suspects
+        return f"{flagged}; {suspects:,} {more}suspect" if suspects else flagged
+
+    @property
+    def promise(self) -> str:
+        return _PROMISES[self.rule.rate].format(
+            level=f"{100 * self.rule.level:g}%",
+            expected=round(self.rule.level * len(self.flags), 2),
+            procedure=_PROCEDURE_NAMES.get(self.rule.procedure),
+        )
+
+    @property
+    def suspect_promise(self) -> str:
+        rate = self.result.suspect_rate
+        expected = round(rate * len(self.flags), 1)
+        return (
+            "A suspect input is extreme on its own. An ordinary input has at most a "
+            f"{100 * rate:.2g}% chance of that, so on average up to {expected:,g} here would be."
+        )
+
+    @property
+    def shift(self) -> str:
+        if len(self.flags) < FEWEST_INPUTS:
+            return f"Too few inputs to test the batch as a whole, which takes {FEWEST_INPUTS}."
+        shift = self.result.shift
+        relation = "at most" if shift.p_value <= 1 / (PERMUTATIONS + 1) else "="
+        test = f"(p {relation} {shift.p_value:.2g}, against a level of {100 * self.shift_level:g}%)"
+        if not self.is_shifted or shift.cause is None:
+            return f"No sign that the batch as a whole has shifted {test}."
+        return f"The batch as a whole has shifted {test}. {_CAUSES[shift.cause]}: {shift.detail}."
+
+    def _verdict(self, row: int) -> str:
+        if self.flags[row]:
+            return "flagged"
+        return "suspect" if self.result.suspect[row] else "not flagged"
+
+    def _cautions(self, warned: list[str]) -> list[str]:
+        result, size = self.result, self.calibration_size
+        is_beyond = (result.p_value <= result.least_p_value) & (result.least_p_value < 1)
+        if np.any(is_beyond & ~self.flags):
+            return [self._out_of_reach(is_beyond)]
+        fewest = fewest_flags(self.rule, result.p_value, size)
+        if warned or self.flags.any() or fewest in (None, 1):
+            return warned
+        return [
             f"With {size:,} calibration inputs, this level flags either none of a batch this size "
             f"or at least {fewest:,}. To catch rarer outliers, use a per-input rate (alpha)."
-        )
-    inputs = "input" if len(flags) == 1 else "inputs"
-    headline = f"{flags.sum():,} of {len(flags):,} {inputs} flagged as unfamiliar"
-    suspects = int(np.sum(result.suspect & ~flags))
-    if suspects:
-        headline += f"; {suspects:,} {'more ' if flags.any() else ''}suspect"
-    meaning = _suspect_promise(result) if suspects else ""
-    promise = _promise(rule, len(flags))
-    is_shifted = result.shift.p_value <= shift_level
-    shift = _shift(result, shift_level)
-    return Summary(flags, headline, promise, meaning, cautions, shift, is_shifted)
+        ]
 
-
-def as_json(result: Result, rule: Rule, summary: Summary, shift_level: float) -> dict[str, Any]:
-    """docs/files.md describes it. Later releases may add keys, and never remove one."""
-    return {
-        "inputs": len(result.score),
-        "flagged": int(summary.flags.sum()),
-        "suspect": int(result.suspect.sum()),
-        "rate": rule.rate,
-        "level": rule.level,
-        "procedure": rule.procedure,
-        "suspect_rate": result.suspect_rate,
-        "calibration_size": len(result.calibration_scores),
-        "shift": result.shift._asdict() | {"level": shift_level, "shifted": summary.is_shifted},
-        "cautions": summary.cautions,
-    }
-
-
-def most_unusual(result: Result) -> np.ndarray:
-    """The rows by p-value, and equal ones by score. Per class, the two orders differ."""
-    return np.lexsort((-result.score, result.p_value))
-
-
-def verdict(result: Result, flags: np.ndarray, row: int) -> str:
-    if flags[row]:
-        return "flagged"
-    return "suspect" if result.suspect[row] else "not flagged"
-
-
-def _suspect_promise(result: Result) -> str:
-    rate = result.suspect_rate
-    expected = round(rate * len(result.score), 1)
-    return (
-        f"A suspect input is extreme on its own. An ordinary input has at most a {100 * rate:.2g}% "
-        f"chance of that, so on average up to {expected:,g} here would be."
-    )
-
-
-def _out_of_reach(result: Result, rule: Rule, is_beyond: np.ndarray, flags: np.ndarray) -> str:
-    """Say what it would take to flag the inputs that no calibration score can tell apart."""
-    missed = is_beyond & ~flags
-    own_size = round(1 / result.least_p_value[missed].max()) - 1
-    size = len(result.calibration_scores)
-    needed = calibration_needed(rule, result.p_value, size, int(np.sum(is_beyond | flags)))
-    subject = "1 input scores" if missed.sum() == 1 else f"{missed.sum():,} inputs score"
-    whose = " of their class" if own_size < size else ""
-    advice = "raise the level"
-    if rule.rate != "alpha":
-        advice = "use a per-input rate (--alpha 0.05, or alpha=0.05)"
-    return (
-        f"{subject} above all {own_size:,} calibration inputs{whose}, but {rule.rate} "
-        f"{rule.level:g} is out of reach in a batch of {len(flags):,}. It needs {needed:,} "
-        f"calibration inputs: {max(needed - own_size, 1):,} more ordinary inputs than now. "
-        f"Until you have them, review the suspects, or {advice}."
-    )
-
-
-def _promise(rule: Rule, count: int) -> str:
-    level = f"{100 * rule.level:g}%"
-    if rule.rate == "alpha":
+    def _out_of_reach(self, is_beyond: np.ndarray) -> str:
+        """Say what it would take to flag the inputs that no calibration score can tell apart."""
+        result, rule, size = self.result, self.rule, self.calibration_size
+        missed = is_beyond & ~self.flags
+        own_size = round(1 / result.least_p_value[missed].max()) - 1
+        needed = calibration_needed(rule, result.p_value, size, int(np.sum(is_beyond | self.flags)))
+        subject = "1 input scores" if missed.sum() == 1 else f"{missed.sum():,} inputs score"
+        whose = " of their class" if own_size < size else ""
+        advice = "raise the level"
+        if rule.rate != "alpha":
+            advice = "use a per-input rate (--alpha 0.05, or alpha=0.05)"
         return (
-            f"Per-input rate {level}: an ordinary input has at most a {level} chance of a flag, so "
-            f"on average up to {round(rule.level * count, 2):,g} flags here are false alarms."
+            f"{subject} above all {own_size:,} calibration inputs{whose}, but {rule.rate} "
+            f"{rule.level:g} is out of reach in a batch of {len(missed):,}. It needs {needed:,} "
+            f"calibration inputs: {max(needed - own_size, 1):,} more ordinary inputs than now. "
+            f"Until you have them, review the suspects, or {advice}."
         )
-    name = _PROCEDURE_NAMES[rule.procedure]
-    if rule.rate == "fdr":
-        return (
-            f"False discovery rate {level} ({name}): on average over batches, at most {level} of "
-            "the flagged inputs are in fact ordinary."
-        )
-    return (
-        f"Family-wise error rate {level} ({name}): the chance that even one ordinary input in this "
-        f"batch is flagged is at most {level}."
-    )
-
-
-def _shift(result: Result, level: float) -> str:
-    if len(result.score) < FEWEST_INPUTS:
-        return f"Too few inputs to test the batch as a whole, which takes {FEWEST_INPUTS}."
-    shift = result.shift
-    relation = "at most" if shift.p_value <= 1 / (PERMUTATIONS + 1) else "="
-    evidence = f"(p {relation} {shift.p_value:.2g}, against a level of {100 * level:g}%)"
-    if shift.p_value > level or shift.cause is None:
-        return f"No sign that the batch as a whole has shifted {evidence}."
-    return f"The batch as a whole has shifted {evidence}. {_CAUSES[shift.cause]}: {shift.detail}."

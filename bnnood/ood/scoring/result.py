@@ -7,13 +7,11 @@ from typing import Any, Never
 
 import numpy as np
 
-from bnnood.data.tables.delimited import write_table
 from bnnood.ood.methods.arht_paper import asymptotic_p_value
 from bnnood.ood.scoring.evidence import Evidence
 from bnnood.ood.scoring.shift import Shift
 from bnnood.runtime.checks import require_whole
 from bnnood.runtime.errors import BnnoodError, import_extra
-from bnnood.runtime.storage import PathLike
 from bnnood.stats.flags import DEFAULT_FDR, apply_rule, flag, make_rule
 
 SUSPECT_RATE = 0.01
@@ -144,11 +142,6 @@ class Result:
         )
 
 
-def write_scores(path: PathLike, result: Result, flags: np.ndarray) -> None:
-    table = columns_of(result, flags)
-    write_table(path, table, zip(*table.values(), strict=True))
-
-
 def columns_of(result: Result, flags: np.ndarray) -> dict[str, Any]:
     return {
         "id": result.id,
@@ -157,11 +150,11 @@ def columns_of(result: Result, flags: np.ndarray) -> dict[str, Any]:
         "is_ood": flags,
         "prediction": result.prediction,
         "suspect": result.suspect,
-        "reason": reasons_beside(result, flags),
+        "reason": _reasons_beside(result, flags),
     }
 
 
-def reasons_beside(result: Result, flags: np.ndarray) -> np.ndarray:
+def _reasons_beside(result: Result, flags: np.ndarray) -> np.ndarray:
     """As `Result.reason`, but a flag always has one, however loose the level."""
     words = result.reason.copy()
     for row in np.flatnonzero(flags & (words == "")).tolist():
