@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnnood.auditing.given_labels import UNLABELLED
 from bnnood.auditing.reading import Reading
 from bnnood.data.inputs import Inputs
+from bnnood.data.labels import UNLABELLED
 from bnnood.noisy.judging import FEWEST_GROUPS, FEWEST_MEMBERS, LEAST_SKILL
 
 _MOST_NAMED = 5

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bnnood.auditing.findings import Findings
-from bnnood.auditing.given_labels import UNLABELLED
 from bnnood.data.images.thumbnails import as_jpeg, picture_of
+from bnnood.data.labels import UNLABELLED
 from bnnood.report.figures import plain_label
 from bnnood.report.page import figure_url, image_url, write_page
 from bnnood.runtime.progress import progress_bar
@@ -106,7 +106,7 @@ def _comparison(audit: Findings, row: int, examples: dict[int, np.ndarray]) -> A
     columns = list(dict.fromkeys(by_gap.tolist()))[:_COLUMNS]
 
     def cells(row: int) -> list[Any]:
-        values = (reading.conversion.cell(inputs, row, column) or "" for column in columns)
+        values = (inputs.cell(row, column) or "" for column in columns)
         return [audit.id[row], audit.label[row], *map(_shortened, values)]
 
     return {

@@ -8,17 +8,17 @@ from numpy.typing import ArrayLike
 
 from bnnood.auditing.duplicates import find_copies, numbered_groups
 from bnnood.auditing.findings import Findings, Workings
-from bnnood.auditing.given_labels import UNLABELLED, given_labels
 from bnnood.auditing.reading import read_inputs
 from bnnood.auditing.strangers import FENCE, score_strangers
 from bnnood.data.dependence import find_dependence
 from bnnood.data.groups import groups_of
+from bnnood.data.labels import UNLABELLED, given_labels, require_one_spelling
 from bnnood.data.opening import open_inputs
 from bnnood.data.tables.delimited import write_table
 from bnnood.noisy.probe import judge_features
 from bnnood.noisy.transitions import expected_counts
 from bnnood.runtime.checks import require_seed
-from bnnood.runtime.errors import BnnoodError, import_extra, warn
+from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.randomness import key_of, pinned_settings
 from bnnood.runtime.storage import PathLike
 
@@ -26,6 +26,8 @@ logger = logging.getLogger("bnnood")
 
 MIN_INPUTS = 10
 MAX_INPUTS = 1_000_000
+MAX_CLASSES = 2000
+MAX_INPUTS_TIMES_CLASSES = 100_000_000
 _AMBIGUOUS = 0.5
 """In bits: the entropy of odds of about eight to one."""
 _COLUMNS = "id label suggested label_doubt label_issue score p_value duplicate_group stranger note"
@@ -36,7 +38,8 @@ class Audit(Findings):
 
     def to_frame(self) -> Any:
         """The table that `bnnood audit` writes, as a pandas frame whose index is `id` too."""
-        pandas = import_extra("pandas", "pandas")
+        import pandas
+
         frame = pandas.DataFrame(self._columns(), index=list(self.id))
         return frame.astype({"duplicate_group": "Int64"})
 
@@ -83,8 +86,9 @@ def audit(
     """
     require_seed(seed)
     inputs = open_inputs(data, skip_unreadable=skip_unreadable)
-    _require_size(len(inputs))
     given = given_labels(inputs, labels)
+    _require_size(len(inputs), len(given.classes))
+    require_one_spelling(given.classes, "labels")
     given_groups = groups_of(inputs, groups)
     reading = read_inputs(inputs, encoder)
     logger.info("Inputs: %s; classes: %s.", f"{len(inputs):,}", f"{len(given.classes):,}")
@@ -138,11 +142,17 @@ def audit(
     return found
 
 
-def _require_size(count: int) -> None:
+def _require_size(count: int, classes: int) -> None:
     if count < MIN_INPUTS:
         raise BnnoodError(f"An audit needs at least {MIN_INPUTS} inputs, and got {count}.")
-    if count > MAX_INPUTS:
+    if classes > MAX_CLASSES:
         raise BnnoodError(
-            f"There are {count:,} inputs, and an audit's limit is {MAX_INPUTS:,}. Audit a part at "
-            "a time."
+            f"There are {classes:,} distinct labels, and the limit is {MAX_CLASSES:,}. Check that "
+            "they are classes and not names, or audit some of the classes at a time."
+        )
+    most = min(MAX_INPUTS, MAX_INPUTS_TIMES_CLASSES // max(classes, 1))
+    if count > most:
+        raise BnnoodError(
+            f"There are {count:,} inputs, and with {classes:,} classes an audit's limit is "
+            f"{most:,}. Audit a part at a time."
         )

@@ -2,22 +2,23 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from bnnood.data.images import image_files, pixels
-from bnnood.data.inputs import Inputs, as_single
-from bnnood.data.matching import check_names, require_same_parts
+from bnnood.data.inputs import Inputs
 from bnnood.data.tables.cells import is_number, level_of
 from bnnood.runtime import backend
 from bnnood.runtime.checks import require_finite
-from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.tiles import power_of_two_below
 
 CHUNK_NUMBERS = 2**22
 _CHUNK_ROWS = 4096
+_MOST_NAMED = 6
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -47,7 +48,7 @@ class Conversion(NamedTuple):
     """A large JPEG is decoded at a fraction of its size, but at least this many times `shape`."""
 
     def batched(self, inputs: Inputs) -> Inputs:
-        """Add the batch axis to a lone input, and refuse inputs of the wrong kind or shape."""
+        """With a batch axis and the fitted order of columns. Other kinds and shapes are refused."""
         if inputs.array is None:
             if self.kind != "image":
                 raise BnnoodError(
@@ -56,12 +57,20 @@ class Conversion(NamedTuple):
                 )
             return inputs
         if self.kind == "outputs":
-            require_same_parts(self.output_widths or (), inputs)
+            if inputs.are_images or inputs.output_widths != self.output_widths:
+                raise BnnoodError(
+                    f"The detector was fitted on {_parts(self.output_widths or ())}, but "
+                    f"{inputs.name} has {_parts(inputs.output_widths)}. Give the same parts, as a "
+                    "bnnood.Output or in an .npz."
+                )
             return inputs
         shape = inputs.array.shape
-        check_names(self.columns, inputs)
-        if self._is_single(inputs):
-            inputs, shape = as_single(inputs), (1, *shape)
+        if self._is_single(inputs.array):
+            inputs = replace(
+                inputs, array=np.asarray(inputs.array)[None], ids=range(1), labels=None
+            )
+            shape = (1, *shape)
+        inputs = _in_order(self.columns, inputs)
         if self.kind == "image" and len(shape) <= 2:
             raise BnnoodError(
                 f"The detector was fitted on images, but {inputs.name} has the shape {shape} of a "
@@ -125,7 +134,7 @@ class Conversion(NamedTuple):
         rows = inputs.rows(start, stop)
         if self.kind == "table":
             return self._table_rows(rows, inputs, start)
-        _require_no_text(inputs, range(rows.shape[-1]))
+        _require_no_text(inputs, inputs.levels or ())
         if self.kind == "outputs":
             parts = (part for part in (inputs.logits, inputs.features) if part is not None)
             rows = np.hstack([rows, *(part[start:stop] for part in parts)], dtype=np.float64)
@@ -133,10 +142,10 @@ class Conversion(NamedTuple):
             rows = rows.astype(np.float32) if rows.dtype.kind == "f" else rows
         require_finite(rows, inputs.name, start)
         if self.kind in ("embedding", "outputs"):
-            return rows[:, self._column_order(inputs)].astype(np.float32)
+            return rows.astype(np.float32)
         self._require_own_scale(rows, inputs)
         if self.kind == "array":
-            return rows[:, self._column_order(inputs)].astype(self.dtype)
+            return rows.astype(self.dtype)
         rows = pixels.with_channel_axis(rows)
         scaled = rows.astype(np.float32) if self.value_range else pixels.to_byte_scale(rows)
         if scaled is None:
@@ -148,51 +157,30 @@ class Conversion(NamedTuple):
 
     def _table_rows(self, rows: np.ndarray, inputs: Inputs, start: int) -> np.ndarray:
         """In float64, and with each category as its index among the fitted ones, or as -1."""
-        order = np.arange(self.shape[0])[self._column_order(inputs)]
-        values = rows[:, order].astype(np.float64)
+        values = rows.astype(np.float64)
         may_have_gaps = self.takes_gaps or inputs.levels is not None
         is_refused = np.abs(values) > _LARGEST if may_have_gaps else ~(np.abs(values) <= _LARGEST)
         if is_refused.any():
             require_finite(np.where(is_refused, np.nan, 0), inputs.name, start)
-        fitted_levels = self.levels or (None,) * len(order)
-        numeric = [given for given, own in zip(order, fitted_levels, strict=True) if own is None]
-        _require_no_text(inputs, numeric)
-        for place, own in enumerate(fitted_levels):
-            if own is not None:
-                given = (inputs.levels or {}).get(order[place])
-                values[:, place] = _recoded(values[:, place], given, own)
+        fitted = {column: own for column, own in enumerate(self.levels or ()) if own is not None}
+        given = inputs.levels or {}
+        _require_no_text(inputs, given.keys() - fitted)
+        for column, own in fitted.items():
+            values[:, column] = _recoded(values[:, column], given.get(column), own)
         return values
-
-    def cell(self, inputs: Inputs, row: int, column: int) -> str | None:
-        """What the user's table holds in a fitted column, or None for a gap."""
-        given = np.arange(self.shape[0])[self._column_order(inputs)][column]
-        value = inputs.rows(row, row + 1)[0, given]
-        if np.isnan(value):
-            return None
-        levels = (inputs.levels or {}).get(given)
-        return level_of(value) if levels is None else levels[int(value)]
 
     def column_name(self, column: int) -> str:
         return self.columns[column] if self.columns else f"column {column}"
 
-    def _is_single(self, inputs: Inputs) -> bool:
-        assert inputs.array is not None
-        shape = inputs.array.shape
+    def _is_single(self, array: np.ndarray) -> bool:
+        shape = array.shape
         if self.kind != "image":
             return shape == self.shape
         if len(shape) == 2:
             # A table of embeddings has two axes too, so it takes more to pass for a grey image.
-            is_bytes = self.given_shape is None and inputs.array.dtype == np.uint8
+            is_bytes = self.given_shape is None and array.dtype == np.uint8
             return is_bytes or shape == (self.given_shape or self.shape)[:2]
         return len(shape) == 3 and shape[-1] in pixels.CHANNEL_COUNTS
-
-    def _column_order(self, inputs: Inputs) -> slice | list[int]:
-        fitted = self.columns
-        given = inputs.columns
-        if not fitted or not given or tuple(given) == fitted or not set(fitted) & set(given):
-            return slice(None)
-        place = {name: index for index, name in enumerate(given)}
-        return [place[name] for name in fitted]
 
     def _require_own_scale(self, rows: np.ndarray, inputs: Inputs) -> None:
         """Catch bytes given for fractions or the reverse, where there is no rule to convert."""
@@ -214,11 +202,44 @@ class Conversion(NamedTuple):
             )
 
 
-def _require_no_text(inputs: Inputs, columns: Iterable[int]) -> None:
-    if not inputs.levels:
-        return
-    assert inputs.columns is not None
-    for column in inputs.levels.keys() & set(columns):
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+def _in_order(fitted: tuple[str, ...] | None, inputs: Inputs) -> Inputs:
+    given = inputs.columns
+    if not fitted or not given or tuple(given) == fitted:
+        return inputs
+    if sorted(fitted) == sorted(set(given)) == sorted(given):
+        assert inputs.array is not None
+        order = [given.index(name) for name in fitted]
+        levels = {order.index(column): own for column, own in (inputs.levels or {}).items()}
+        return replace(inputs, array=inputs.array[:, order], columns=fitted, levels=levels)
+    missing = [name for name in fitted if name not in given]
+    extra = [name for name in given if name not in fitted]
+    problems = [f"it lacks {listed(missing)}"] if missing else []
+    problems += [f"it adds {listed(extra)}"] if extra else []
+    message = (
+        f"The columns of {inputs.name} differ from the fitted ones: "
+        f"{', and '.join(problems) or 'it has repeated names'}."
+    )
+    if len(missing) < len(fitted) or len(given) != len(fitted):
+        raise BnnoodError(f"{message} Use the same names.")
+    if not (all(map(str.isdigit, fitted)) or all(map(str.isdigit, given))):
+        warn(f"{message} They share no name, so they are matched by position.")
+    return inputs
+
+
+def _parts(widths: tuple[int, ...]) -> str:
+    named = zip(("embeddings", "logits", "features"), widths, strict=True)
+    return " and ".join(f"{name} of width {width}" for name, width in named if width)
+
+
+def _require_no_text(inputs: Inputs, columns_of_text: Iterable[int]) -> None:
+    for column in columns_of_text:
+        assert inputs.levels is not None
+        assert inputs.columns is not None
         text = next(level for level in inputs.levels[column] if not is_number(level))
         raise BnnoodError(
             f"Column {inputs.columns[column]} of {inputs.name} holds {text[:40]!r}, where the "

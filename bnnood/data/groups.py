@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bnnood.data.categories import index_categories, require_one_spelling
 from bnnood.data.inputs import Inputs
+from bnnood.data.labels import index_categories, require_one_spelling
 from bnnood.data.tables.delimited import read_rows
 from bnnood.runtime.errors import BnnoodError
 

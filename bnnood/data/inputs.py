@@ -1,6 +1,6 @@
 """Whatever the user calls their data, as numbered rows that can be read a piece at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -9,7 +9,7 @@ import numpy as np
 
 from bnnood.data.images.image_files import Picture
 from bnnood.data.npz import map_npy
-from bnnood.data.tables.cells import Levels
+from bnnood.data.tables.cells import level_of
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ class Inputs:
     groups: Any = None
     columns: Sequence[str] | None = None
     """The names of a table's columns."""
-    levels: Levels | None = None
-    """Not None for a CSV or a data frame, in which NaN is a gap."""
+    levels: Mapping[int, Sequence[str]] | None = None
+    """For each column of text, the values that it indexes. Not None if NaN is surely a gap."""
     logits: np.ndarray | None = None
     """These and `features` are there if `array` holds embeddings that came with them."""
     features: np.ndarray | None = None
@@ -40,12 +40,25 @@ class Inputs:
     def are_images(self) -> bool:
         return self.array is None or self.array.ndim > 2
 
+    @property
+    def output_widths(self) -> tuple[int, ...]:
+        parts = (self.array, self.logits, self.features)
+        return tuple(0 if part is None else part.shape[-1] for part in parts)
+
     def rows(self, start: int, stop: int) -> np.ndarray:
         if isinstance(self.array, np.memmap) and self.from_file:
             # Pages read through a long-lived mapping would pile up in this process's memory.
             return np.array(map_npy(Path(self.name)).reshape(self.array.shape)[start:stop])
         assert self.array is not None
         return np.asarray(self.array[start:stop])
+
+    def cell(self, row: int, column: int) -> str | None:
+        """What a table holds there, or None for a gap."""
+        value = self.rows(row, row + 1)[0, column]
+        if np.isnan(value):
+            return None
+        levels = (self.levels or {}).get(column)
+        return level_of(value) if levels is None else levels[int(value)]
 
     def picture(self, row: int) -> Picture:
         if self.pictures is not None:
@@ -59,9 +72,3 @@ class Inputs:
         if self.array is None:
             return replace(bare, pictures=[self.picture(row)])
         return replace(bare, array=self.rows(row, row + 1).copy(), logits=None, features=None)
-
-
-def as_single(inputs: Inputs) -> Inputs:
-    """Read the whole array as one input that came without a batch axis."""
-    assert inputs.array is not None
-    return replace(inputs, array=np.asarray(inputs.array)[None], ids=range(1), labels=None)

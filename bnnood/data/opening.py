@@ -15,8 +15,8 @@ from bnnood.data.images.image_files import Picture
 from bnnood.data.inputs import Inputs
 from bnnood.data.npz import map_npy, read_npz
 from bnnood.data.records import INPUT, Record, as_record, is_record
-from bnnood.data.tables.frames import as_frame, read_frame, read_parquet
-from bnnood.data.tables.table_file import read_table_file
+from bnnood.data.tables.files import read_csv, read_parquet
+from bnnood.data.tables.frames import Table, as_frame, table_inputs
 from bnnood.runtime.checks import as_numbers
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.progress import progress_bar
@@ -36,7 +36,7 @@ def open_inputs(data: Any, name: str = "the data", skip_unreadable: bool = False
     if image_files.are_pictures(data):
         return _from_pictures(list(data), name, skip_unreadable)
     if (frame := as_frame(data)) is not None:
-        return _from_array(name=name, **read_frame(frame, name))
+        return table_inputs(Table(frame, name))
     if is_record(data):
         return _from_record(as_record(data, name), name, skip_unreadable)
     if is_stream_of_inputs(data):
@@ -65,7 +65,7 @@ def _from_path(path: Path, skip_unreadable: bool) -> Inputs:
         raise BnnoodError(f"There is no file or folder at {path}.")
     suffix = path.suffix.lower()
     if suffix in PARQUET_SUFFIXES:  # Spark writes a folder of parts under such a name.
-        return _from_array(name=str(path), from_file=True, **read_parquet(path))
+        return table_inputs(read_parquet(path))
     if path.is_dir():
         return _from_folder(path, path, image_files.find_images(path), skip_unreadable)
     if suffix in image_files.SUFFIXES:
@@ -78,17 +78,17 @@ def _from_path(path: Path, skip_unreadable: bool) -> Inputs:
         record = as_record(read_npz(path), str(path))
         return replace(_from_record(record, str(path), False), from_file=True)
     if suffix in TABLE_SUFFIXES:
-        return _from_array(name=str(path), from_file=True, **read_table_file(path))
+        return table_inputs(read_csv(path))
     raise BnnoodError(
         f"Cannot read {path}. Give a folder of images, one image, an .npz, an .npy, a .parquet or "
         "a .csv (a spreadsheet can save one)."
     )
 
 
-def _from_array(array: np.ndarray, name: str, **fields: Any) -> Inputs:
+def _from_array(array: np.ndarray, name: str, from_file: bool = False) -> Inputs:
     if array.ndim == 0 or array.size == 0:
         raise BnnoodError(f"There are no inputs in {name}: its shape is {array.shape}.")
-    return Inputs(name, fields.pop("ids", range(len(array))), array, **fields)
+    return Inputs(name, range(len(array)), array, from_file=from_file)
 
 
 def _from_record(record: Record, name: str, skip_unreadable: bool) -> Inputs:

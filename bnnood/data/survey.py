@@ -7,7 +7,6 @@ import numpy as np
 from bnnood.data.conversion import CHUNK_NUMBERS, Conversion
 from bnnood.data.images import image_files, pixels
 from bnnood.data.inputs import Inputs
-from bnnood.data.matching import output_widths
 from bnnood.data.tables.cells import is_date
 from bnnood.runtime.checks import MAX_WIDTH, require_finite
 from bnnood.runtime.errors import BnnoodError
@@ -50,7 +49,7 @@ def for_own_model(inputs: Inputs) -> Conversion:
 
 
 def for_outputs(inputs: Inputs) -> Conversion:
-    widths = output_widths(inputs)
+    widths = inputs.output_widths
     if max(widths) > MAX_WIDTH:
         raise BnnoodError(
             f"Outputs of width {max(widths):,} are over the limit of {MAX_WIDTH:,}. Pool them."

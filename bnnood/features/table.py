@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from bnnood.data import survey
-from bnnood.data.conversion import Conversion
+from bnnood.data.conversion import Conversion, listed
 from bnnood.data.inputs import Inputs
 from bnnood.features import columns as coding
 from bnnood.features.columns import Columns
@@ -21,7 +21,6 @@ from bnnood.runtime.storage import Saved, Tree
 logger = logging.getLogger("bnnood")
 
 _SURVEYED_ROWS = 1000
-_MOST_NAMED = 6
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -126,8 +125,7 @@ def _report_columns(columns: Columns, reading: Conversion, rows: np.ndarray) -> 
         if columns.has_gaps[column]:
             names_by_treatment["with gaps, which count as a value of their own"].append(name)
     for treatment, names in names_by_treatment.items():
-        more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
-        logger.info("  %s: %s%s", treatment, ", ".join(names[:_MOST_NAMED]), more)
+        logger.info("  %s: %s", treatment, listed(names))
 
 
 def _treatment(columns: Columns, column: int, values: np.ndarray) -> str:

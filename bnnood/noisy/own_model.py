@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bnnood.data import copies
-from bnnood.data.categories import index_categories
 from bnnood.data.dependence import find_dependence
+from bnnood.data.labels import index_categories
 from bnnood.nn.layers import Params
 from bnnood.nn.sampler import Output
 from bnnood.noisy.bundl import NOISES

@@ -8,8 +8,8 @@ from PIL import Image, ImageOps
 from synthetic import static
 
 from bnnood import BnnoodError
-from bnnood.data.categories import index_categories
 from bnnood.data.images.image_files import read_image, upright_size
+from bnnood.data.labels import index_categories
 
 GREY = static(1, seed=0, side=16)[0, :10, :, 0]
 

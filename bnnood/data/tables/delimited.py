@@ -1,7 +1,9 @@
-"""Delimited text as spreadsheets save it: any usual separator, empty rows, titles above."""
+"""Delimited text as spreadsheets save it. pandas reads it, once its separator is known."""
 
 import csv
 import math
+import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -15,38 +17,76 @@ from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.storage import PathLike, atomic_path
 
 MAX_TABLE_BYTES = 4 * 2**30
+SAMPLE_ROWS = 60
 _SEPARATORS = "\t;|,"
 """In order of preference: where two fit, a comma is more likely a decimal mark."""
-_SAMPLE_ROWS = 60
+_QUOTED_CELL = re.compile(r'(^|[\t;|,]) *"((?:[^"]++|"")*+)("?)', re.MULTILINE)
 
 
 class Row(NamedTuple):
     line: int
+    """As a spreadsheet counts them, so a cell with a line break adds none."""
     cells: list[str]
 
     @property
     def filled(self) -> int:
         return sum(map(bool, self.cells))
 
-    def padded(self, width: int) -> list[str]:
-        return self.cells + [""] * (width - len(self.cells))
+
+class DelimitedFile:
+    def __init__(self, path: Path) -> None:
+        if path.stat().st_size > MAX_TABLE_BYTES:
+            raise BnnoodError(
+                f"{path} is over the limit of {MAX_TABLE_BYTES // 2**30} GiB for a table. "
+                "Save it as .npy, which is streamed."
+            )
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise BnnoodError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
+        lines = (_QUOTED_CELL.sub(r"\1text", text) if '"' in text else text).split("\n")
+        self.path = path
+        self.separator = _separator(lines, path)
+        self.widths = np.array([len(_cut(line, self.separator)) for line in lines])
+        """How many cells each line has. pandas pads a short one without a word."""
+        if '"' in text:
+            _require_closed_quotes(text, self.separator, path)
+
+    def read(self, first_line: int = 1, dtype: Any = str, count: int | None = None) -> Any:
+        """A frame with numbered columns, indexed by line. An empty cell is NaN."""
+        import pandas
+
+        with self.path.open(encoding="utf-8-sig") as file, warnings.catch_warnings():
+            warnings.simplefilter("ignore", pandas.errors.DtypeWarning)
+            try:
+                frame = pandas.read_csv(
+                    file,
+                    sep=self.separator,
+                    names=range(self.widths.max() + 1),  # A line may end in spaces.
+                    skiprows=first_line - 1,
+                    nrows=count,
+                    dtype=dtype,
+                    keep_default_na=False,
+                    na_values=[""],
+                    skip_blank_lines=False,
+                    skipinitialspace=True,
+                    float_precision="round_trip",
+                )
+            except pandas.errors.ParserError as error:
+                raise BnnoodError(f"Cannot read {self.path} as a table. {error}") from error
+        return frame.set_axis(frame.index + first_line)
+
+    def rows(self, count: int | None = None) -> Iterator[Row]:
+        """The rows that hold anything, all of one width, with their cells stripped."""
+        frame = self.read(count=count)
+        for line, cells in zip(frame.index, frame.to_numpy(object, na_value=""), strict=True):
+            row = Row(line, [cell.strip() for cell in cells])
+            if row.filled:
+                yield row
 
 
 def read_rows(path: Path) -> Iterator[Row]:
-    """The rows that hold anything, with their cells stripped."""
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise BnnoodError(
-            f"{path} is over the limit of {MAX_TABLE_BYTES // 2**30} GiB for a table. "
-            "Save it as .npy, which is streamed."
-        )
-    separator = _separator(path)
-    return (_unswallowed(row, separator, path) for row in _split(path, separator))
-
-
-def inert(value: Any) -> Any:
-    """A cell to write. An apostrophe keeps a spreadsheet from running text as a formula."""
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
+    return DelimitedFile(path).rows()
 
 
 def write_table(
@@ -60,76 +100,52 @@ def write_table(
     ):
         writer = csv.writer(file, delimiter=separator, lineterminator=ending)
         writer.writerow(header)
-        writer.writerows(map(_cell, row) for row in rows)
+        writer.writerows(map(_written, row) for row in rows)
 
 
-def _cell(value: Any) -> Any:
+def _written(value: Any) -> Any:
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, float):
         return None if math.isnan(value) else float(value)
-    return inert(value)
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"  # A spreadsheet would run it as a formula.
+    return value
 
 
-def _unswallowed(row: Row, separator: str, path: Path) -> Row:
-    """A note may run over several lines, but a stray quote would take whole rows into it."""
-    if not "".join(row.cells).splitlines()[1:]:  # Nearly every row, so it must be quick.
-        return row
-    for column, cell in enumerate(row.cells):
-        lines = cell.splitlines()
-        least = 1 if separator == "\t" else max(2, column)
-        if lines[1:] and any(line.count(separator) >= least for line in lines[min(column, 1) :]):
-            raise BnnoodError(
-                f"The cell {lines[0][:40]!r} of {path} starts with a quote that is not closed on "
-                "its line, which hides the rows below it. Remove the quote, or close it."
-            )
-    return row
-
-
-def _separator(path: Path) -> str:
-    """The first separator that cuts most of the leading rows into several cells."""
-    fitting: dict[str, int] = {}
-    for separator in _SEPARATORS:
-        sample = _sample(path, separator)
-        if _is_cut(sample):
-            has_numbers = any(map(is_number, sample[-1].cells))
-            if has_numbers and not fitting:
-                return separator
-            fitting[separator] = _rows_of_one_width(sample)
-    if fitting:  # One of them may just be punctuation in a column of text. The header lacks that.
-        return max(fitting, key=fitting.__getitem__)
-    return " " if _is_cut(_sample(path, " ")) else ","
-
-
-def _sample(path: Path, separator: str) -> list[Row]:
-    sample = list(islice(_split(path, separator), _SAMPLE_ROWS))
+def _separator(lines: list[str], path: Path) -> str:
+    """The first that cuts most of the leading rows, below any title, into several cells."""
+    sample = list(islice((line for line in lines if line.strip(_SEPARATORS + " ")), SAMPLE_ROWS))
     if not sample:
         raise BnnoodError(f"{path} is empty.")
-    return sample
-
-
-def _is_cut(sample: list[Row]) -> bool:
-    """A title sits at the top, so the later rows show the table's shape."""
     later = sample[len(sample) // 2 :]
-    return 2 * sum(len(row.cells) > 1 for row in later) >= len(later)
+    fitting = [x for x in _SEPARATORS + " " if 2 * sum(x in line for line in later) >= len(later)]
+    if not fitting:
+        return ","
+    if any(map(is_number, _cut(sample[-1], fitting[0]))):
+        return fitting[0]
+
+    def rows_of_one_width(separator: str) -> int:
+        return max(Counter(line.count(separator) for line in sample if separator in line).values())
+
+    # One of them may just be punctuation in a column of text. The header lacks that.
+    return max([x for x in fitting if x != " "], key=rows_of_one_width, default=" ")
 
 
-def _rows_of_one_width(sample: list[Row]) -> int:
-    return max(Counter(len(row.cells) for row in sample if len(row.cells) > 1).values())
+def _cut(line: str, separator: str) -> list[str]:
+    return line.split() if separator == " " else line.split(separator)
 
 
-def _split(path: Path, separator: str) -> Iterator[Row]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
-        try:
-            for cells in reader:
-                row = Row(reader.line_num, [cell.strip() for cell in cells])
-                if any(row.cells):
-                    yield row
-        except UnicodeDecodeError as error:
-            raise BnnoodError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
-        except csv.Error as error:
-            # The limit on a cell's length: a long row, cut with the wrong separator.
-            if "field limit" not in str(error) or separator == ",":
-                raise BnnoodError(f"Line {reader.line_num} of {path}: {error}.") from error
-            yield Row(reader.line_num, ["?"])
+def _require_closed_quotes(text: str, separator: str, path: Path) -> None:
+    """A note may run over several lines, but a stray quote would take whole rows into it."""
+    for match in _QUOTED_CELL.finditer(text):
+        first, *below = match[2].split("\n")
+        if match[3] and not below:
+            continue
+        column = text.count(separator, text.rfind("\n", 0, match.end(1)) + 1, match.end(1))
+        least = 1 if separator == "\t" else max(2, column)
+        if not match[3] or any(line.count(separator) >= least for line in below):
+            raise BnnoodError(
+                f"The cell {first[:40]!r} of {path} starts with a quote that is not closed on "
+                "its line, which hides the rows below it. Remove the quote, or close it."
+            )

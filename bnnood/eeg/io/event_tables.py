@@ -111,7 +111,7 @@ def _read_cells(path: Path) -> tuple[list[tuple[str, dict[str, str]]], set[float
         elif any(row.cells[len(header) :]):
             raise BnnoodError(f"{place} has more cells than the header. Check its separators.")
         else:
-            rows.append((place, dict(zip(header, row.padded(len(header)), strict=False))))
+            rows.append((place, dict(zip(header, row.cells, strict=False))))
     if not header:
         raise _NoHeader(
             f"{path} needs a header with onset, duration and eventType (SzCORE), or with "
@@ -129,7 +129,7 @@ def _as_header(cells: list[str], place: str) -> list[str]:
     for name in ("onset", "duration", "stoptime", "eventtype"):
         if names.count(name) > 1:
             raise BnnoodError(f"{place} has two columns for {name}. Keep one.")
-    return names
+    return names[: max(column for column, cell in enumerate(cells) if cell) + 1]
 
 
 def _seizure(cells: dict[str, str], place: str) -> Event:

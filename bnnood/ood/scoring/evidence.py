@@ -59,7 +59,8 @@ class Evidence(NamedTuple):
             place = self.locate(row)
             if place is None:
                 return f"{name} has a gap or a category that fitting never saw"
-            value = conversion.cell(*place, unseen)
+            inputs, row = place
+            value = inputs.cell(row, unseen)
             if value is None:
                 return f"{name} has a gap, which it never had in fitting"
             return f"{name} is {value!r}, a category that fitting never saw"

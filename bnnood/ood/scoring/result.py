@@ -11,7 +11,7 @@ from bnnood.ood.methods.arht_paper import asymptotic_p_value
 from bnnood.ood.scoring.evidence import Evidence
 from bnnood.ood.scoring.shift import Shift
 from bnnood.runtime.checks import require_whole
-from bnnood.runtime.errors import BnnoodError, import_extra
+from bnnood.runtime.errors import BnnoodError
 from bnnood.stats.flags import DEFAULT_FDR, apply_rule, flag, make_rule
 
 SUSPECT_RATE = 0.01
@@ -101,7 +101,8 @@ class Result:
 
         `is_ood` is at the given level, or as on the command line at `fdr=0.05`.
         """
-        pandas = import_extra("pandas", "pandas")
+        import pandas
+
         if (fdr, fwer, alpha) == (None, None, None):
             rule = make_rule(DEFAULT_FDR, None, None, procedure)
             flags = apply_rule(rule, self.p_value, len(self.calibration_scores))
