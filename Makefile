@@ -2,9 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= dev
 BIN := $(VENV)/bin
+INSTALL ?= $(BIN)/python -m pip install
 
-# Each worker has a core, so BLAS threads would only fight for it.
-PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile
+# Each worker has a core, so BLAS and OpenMP threads would only fight for it. A worker takes
+# neighbouring tests, which share fixtures, and helps the other once it has run out.
+PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal
 
 .PHONY: demo test test-slow test-all test-peers lint install
 
@@ -17,7 +19,8 @@ test: install
 test-slow: install
 	$(PYTEST) -m slow
 
-test-all: test test-slow
+test-all: install
+	$(PYTEST)
 
 # It has an environment of its own, since PyTorch is large.
 PEERS ?= .venv-peers
@@ -34,5 +37,5 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS)]"
+	$(INSTALL) --quiet --editable ".[$(EXTRAS)]"
 	touch $@

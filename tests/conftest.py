@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import subprocess
@@ -13,6 +14,7 @@ from synthetic import TINY, blobs, orders, stripes
 
 import bnnood
 from bnnood.cli.main import main
+from bnnood.runtime.program import configure_program
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -27,18 +29,16 @@ os.environ.setdefault("XLA_FLAGS", QUICK_COMPILING)
 
 
 @pytest.fixture(scope="session", autouse=True)
-def isolated_settings(tmp_path_factory):
-    """Keep caches out of the user's home. A worker shares compiled code with its subprocesses."""
-    cache = tmp_path_factory.mktemp("cache")
-    os.environ |= {"XDG_CACHE_HOME": str(cache), "HF_HUB_OFFLINE": "1"}
+def isolated_settings(pytestconfig):
+    """Workers, subprocesses and later runs share compiled code, in pytest's cache folder."""
+    os.environ |= {"XDG_CACHE_HOME": str(pytestconfig.cache.mkdir("xdg")), "HF_HUB_OFFLINE": "1"}
     os.environ.pop("BNNOOD_DATA_DIR", None)
-    chosen = {
-        "jax_compilation_cache_dir": str(cache / "bnnood" / "compiled"),
-        "jax_persistent_cache_min_compile_time_secs": 0.1,
-    }
-    for name, value in chosen.items():
-        jax.config.update(name, value)
     os.environ["JAX_NUM_CPU_DEVICES"] = str(len(jax.devices("cpu")))
+    configure_program()
+    for name in ("jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs"):
+        os.environ[name.upper()] = str(jax.config.values[name])
+    gc.freeze()  # What the libraries made on import need not be searched for garbage.
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,12 @@
-"""A folder imports only from those above it, even inside a function or for a type."""
+"""A folder imports only from those above it, even inside a function or for a type.
+
+Nor do files import each other, directly or through others.
+"""
 
 import ast
 import subprocess
 import sys
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -71,3 +75,45 @@ def test_no_folder_imports_from_below(folder):
 )
 def test_each_way_of_importing_from_below_is_seen(source):
     assert forbidden_imports(source, ["bnnood", "report"])
+
+
+def import_graph(root):
+    """Each module's imports. `from package import name` is of a module if one has that name."""
+    paths = {
+        path.relative_to(root.parent).with_suffix("").parts: path for path in root.rglob("*.py")
+    }
+    graph = {}
+    for parts, path in paths.items():
+        graph[parts] = set()
+        for name in map(tuple, imported_modules(path.read_text("utf-8"), list(parts[:-1]))):
+            homes = [name, (*name, "__init__"), name[:-1], (*name[:-1], "__init__")]
+            graph[parts].update([home for home in homes if home in paths][:1])
+    return graph
+
+
+def test_no_files_import_each_other():
+    TopologicalSorter(import_graph(PACKAGE)).prepare()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import top.first",
+        "from top import first",
+        "from top import exported",
+        "def late():\n    from .first import name",
+        "if TYPE_CHECKING:\n    from top.first import Name",
+    ],
+)
+def test_each_way_of_closing_a_cycle_is_seen(source, tmp_path):
+    files = {
+        "__init__": "from top.first import exported",
+        "first": "from top.second import name",
+        "second": "from top import third",
+        "third": source,
+    }
+    (tmp_path / "top").mkdir()
+    for name, text in files.items():
+        (tmp_path / "top" / f"{name}.py").write_text(text)
+    with pytest.raises(CycleError):
+        TopologicalSorter(import_graph(tmp_path / "top")).prepare()

@@ -1,12 +1,14 @@
 """The studies of photographs and tables, on simulated data in the public layouts."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from spoilers import score_noise
 from synthetic import SPOT, blobs, plates, write_images
 
+import bnnood
 from bnnood import BnnoodError
 from experiments import defects, new_classes, photo_cost, tables
 from experiments.lib import rivals
@@ -44,12 +46,21 @@ def test_defects_are_found_and_located(images, mask, tmp_path, tiny_hub):
     assert "30 to fit, 8 ordinary and 5 defective" in (tmp_path / "out" / "table.md").read_text()
 
 
-def test_the_cost_of_photographs_is_that_of_the_saved_file(tmp_path, tiny_hub):
-    names = [f"{row % 3}/{row}.png" for row in range(26)]
-    write_images(tmp_path / "data", plates(26, 0), names)
-    photo_cost.run(photo_cost.Preset(24, 2, 1), tmp_path / "data", tmp_path / "out", 0)
+def test_the_cost_of_photographs_is_that_of_a_working_detector(tmp_path, tiny_hub, monkeypatch):
+    names = [f"{row % 3}/{row}.png" for row in range(32)]
+    write_images(tmp_path / "data", plates(32, 0), names)
+    # The fit takes 7 s, the round that compiles 50 s a side, scoring 4 s and encoding 1 s.
+    clock = iter([0, 7, 0, 50, 0, 50, 0, 4, 0, 1])
+    monkeypatch.setattr(photo_cost, "time", SimpleNamespace(perf_counter=clock.__next__))
+    photo_cost.run(photo_cost.Preset(30, 2, 1), tmp_path / "data", tmp_path / "out", 0)
     (row,) = json.loads((tmp_path / "out" / "results.json").read_text())["rows"]
-    assert row["megabytes"] == (tmp_path / "out" / "guard.safetensors").stat().st_size / 1e6
+    assert (row["fit_seconds"], row["score_rate"], row["encoder_rate"]) == (7, 0.5, 2)
+    path = tmp_path / "out" / "guard.safetensors"
+    assert row["megabytes"] == path.stat().st_size / 1e6
+    detector = bnnood.load(path)
+    assert len(detector.calibration_scores) == row["fitted"] == 30
+    assert detector.score(plates(5, 2, spotted=True)).flag(alpha=0.05).all()  # By chance, 1 in 20.
+    assert detector.score(plates(8, 1)).flag(alpha=0.05).sum() <= 2
 
 
 def test_mmd_keeps_its_level_and_sees_a_change_of_spread():

@@ -61,6 +61,7 @@ def test_the_oldest_compiled_code_goes_first(tmp_path, monkeypatch):
 def test_truncated_compiled_code_heals_in_silence(
     process, embedding_detector, tmp_path, monkeypatch
 ):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     embedding_detector.save(tmp_path / "guard")
     (tmp_path / "row.csv").write_text("0.5,1,1,1,1,1,1,1.5\n")
