@@ -17,9 +17,9 @@ from bnnood.eeg.inference.doubts import MISSED, SPURIOUS, find_doubts, ranked
 from bnnood.eeg.inference.prediction import predict_each
 from bnnood.eeg.inference.result import run_detection
 from bnnood.eeg.io.corpus import read_corpus
-from bnnood.eeg.networks import POOLED
+from bnnood.eeg.networks import DEFAULT_NETWORK
 from bnnood.eeg.simulator.label_noise import mislabel
-from bnnood.eeg.training.any_montage import train_pooled
+from bnnood.eeg.training.any_montage import train_on_refitted_marks
 from bnnood.eeg.training.patients import Case, open_cohort, patient_folds, split_by_patient
 from bnnood.eeg.training.plan import Plan
 from bnnood.eeg.training.segments import read_segments, without
@@ -186,7 +186,7 @@ def _compare(study: Study, labels: str, methods: tuple[str, ...]) -> list[Row]:
                 predicted = list(map(train_trees(training, study.seed, TREES[method]), features))
             else:
                 plan = study.plan._replace(loss=method, noise=labels.replace("true", "over"))
-                model = train_pooled(plan, study.corpus.cohort.settings, training)
+                model = train_on_refitted_marks(plan, study.corpus.cohort.settings, training)
                 predicted = [predict_each(model, [own])[0] for own in features]
             outcomes[method] += [
                 Outcome(case.labels, study.corpus.is_scored(case), probability)
@@ -248,7 +248,7 @@ def _on_the_simulator(study: Study) -> list[Row]:
         eeg.simulate(Path(folder, "train"), patients=training, seed=2 * study.seed)
         eeg.simulate(Path(folder, "new"), patients=new, label_noise="none", seed=2 * study.seed + 1)
         model = eeg.train(Path(folder, "train"), epochs=study.preset.epochs, seed=study.seed)
-        cases = open_cohort(read_corpus(Path(folder, "new")), POOLED, (), False).cases
+        cases = open_cohort(read_corpus(Path(folder, "new")), DEFAULT_NETWORK, (), False).cases
         outcomes = [_outcome(model, case, None) for case in cases]
     name = f"simulated: {training} patients with early marks, {new} new ones"
     return [{"test": name} | ranking(outcomes) | decisions(outcomes)]

@@ -134,7 +134,7 @@ def train(
         annotator=annotator,
     )
     model.save(out)
-    takes_any = model.network == "pooled" and not channels
+    takes_any = model.takes_any_montage and not channels
     takes = "any montage" if takes_any else f"the channels {channels or ' '.join(model.channels)}"
     print(f"Saved {out}. It takes {takes}.")
 

@@ -29,7 +29,7 @@ from bnnood.eeg.training.patients import (
 from bnnood.eeg.training.plan import FALSE_ALARMS, make_plan
 from bnnood.runtime.checks import require_whole
 from bnnood.runtime.errors import BnnoodError, import_extra
-from bnnood.runtime.storage import PathLike, checksum, write_text
+from bnnood.runtime.storage import PathLike, checksum, write_json
 
 logger = logging.getLogger("bnnood")
 
@@ -168,7 +168,7 @@ def begin_folds(folder: PathLike, held_out: list[list[str]], settings: dict[str,
     if folds.folder.exists() and (folds.folder.is_file() or any(folds.folder.iterdir())):
         raise BnnoodError(f"{folder} already holds something. Give a new or empty folder.")
     manifest = {"version": VERSION, "held_out": held_out, "settings": folds.settings}
-    write_text(folds.folder / MANIFEST, json.dumps(manifest, indent=2) + "\n")
+    write_json(folds.folder / MANIFEST, manifest)
     return folds
 
 

@@ -14,7 +14,6 @@ from bnnood.eeg.io.event_tables import write_event_table
 from bnnood.eeg.io.folders import events_name, find_recordings, protect_labels
 from bnnood.eeg.io.opening import is_array, open_recording
 from bnnood.eeg.model import SeizureModel, as_model
-from bnnood.eeg.preprocessing.prepared import prepare_for
 from bnnood.eeg.recording import Recording
 from bnnood.eeg.training.plan import channel_names
 from bnnood.runtime.errors import BnnoodError, warn
@@ -58,7 +57,7 @@ def detect(
         wanted = channel_names(channels)
     protect_labels([out, report], [annotations, opened.name if opened.is_file else None])
     given = None if report is None else _events_to_draw(opened, annotations, annotator)
-    prepared = prepare_for(trained, opened, wanted)
+    prepared = trained.prepare(opened, wanted)
     detection = run_detection(trained, prepared, "Detecting")
     if out is not None:
         write_detection(out, trained, opened, detection)

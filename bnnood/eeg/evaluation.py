@@ -1,6 +1,5 @@
 """SzCORE's sample and event scores, through `timescoring`, with the latency."""
 
-import json
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from bnnood.eeg.io.corpus import read_corpus, require_rater
 from bnnood.eeg.io.event_tables import read_event_table
 from bnnood.eeg.io.folders import events_name, find_files, patient_of
 from bnnood.runtime.errors import BnnoodError, import_extra, warn
-from bnnood.runtime.storage import PathLike, write_text
+from bnnood.runtime.storage import PathLike, write_json
 
 Pair = tuple[np.ndarray, np.ndarray]
 """One recording's reference and detected masks, a second an entry."""
@@ -83,7 +82,7 @@ def score_patients(patients: Sequence[Sequence[Pair]]) -> dict[str, Any]:
 
 def write_scores(path: PathLike, scores: dict[str, Any]) -> None:
     """As JSON, with null for a score that is undefined."""
-    write_text(path, json.dumps(_with_nulls(scores), indent=2) + "\n")
+    write_json(path, _with_nulls(scores))
 
 
 def _with_nulls(value: Any) -> Any:

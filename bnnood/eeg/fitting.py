@@ -11,9 +11,9 @@ from bnnood.eeg.inference.guard import fit_guard
 from bnnood.eeg.inference.prediction import read_probabilities
 from bnnood.eeg.io.corpus import Corpus, read_corpus
 from bnnood.eeg.model import SeizureModel
-from bnnood.eeg.networks import POOLED
+from bnnood.eeg.networks import NETWORKS
 from bnnood.eeg.training import patients
-from bnnood.eeg.training.any_montage import train_pooled
+from bnnood.eeg.training.any_montage import train_on_refitted_marks
 from bnnood.eeg.training.fixed_channels import train_published
 from bnnood.eeg.training.patients import Case, Cohort, open_cohort
 from bnnood.eeg.training.plan import FALSE_ALARMS, Plan, make_plan, stage_file
@@ -102,7 +102,7 @@ def train_on_cohort(
         ill = patients.patients_with_seizures(
             cohort.cases, 1, "there is nothing else to learn from"
         )
-    fit = _fit_pooled if plan.network == POOLED else _fit_published
+    fit = _TRAININGS[NETWORKS[plan.network].training]
     model, validated = fit(plan, cohort, ill, validation, checkpoint)
     return replace(
         model,
@@ -123,7 +123,7 @@ def validate(model: SeizureModel, cases: Sequence[Case]) -> list[Validated]:
     return validated
 
 
-def _fit_pooled(
+def _fit_on_refitted_marks(
     plan: Plan,
     cohort: Cohort,
     ill: set[str],
@@ -133,8 +133,10 @@ def _fit_pooled(
     """It trains in seconds, so every patient can serve both it and its threshold."""
     segments = read_segments(cohort.cases, np.random.default_rng(plan.seed))
     everyone = {case.patient for case in cohort.cases}
-    logger.info("Training %s on %d patients, %d with seizures.", POOLED, len(everyone), len(ill))
-    model = train_pooled(plan, cohort.settings, segments, checkpoint)
+    logger.info(
+        "Training %s on %d patients, %d with seizures.", plan.network, len(everyone), len(ill)
+    )
+    model = train_on_refitted_marks(plan, cohort.settings, segments, checkpoint)
     stretches = [segment.stretches for segment in segments]
     guard = fit_guard(stretches, [segment.patient for segment in segments], plan.seed)
     if validation is not None:
@@ -144,12 +146,14 @@ def _fit_pooled(
     for number, held_out in enumerate(folds, 1):
         logger.info("For the threshold, training without part %d of %d.", number, len(folds))
         saved = None if checkpoint is None else Path(checkpoint, f"without-part-{number}")
-        stand_in = train_pooled(plan, cohort.settings, without(segments, held_out), saved)
+        stand_in = train_on_refitted_marks(
+            plan, cohort.settings, without(segments, held_out), saved
+        )
         validated += validate(stand_in, patients.split_by_patient(cohort.cases, held_out)[1])
     return replace(model, guard=guard), validated
 
 
-def _fit_published(
+def _fit_in_two_stages(
     plan: Plan,
     cohort: Cohort,
     ill: set[str],
@@ -166,6 +170,9 @@ def _fit_published(
     stretches = [_sampled_stretches(case) for case in cohort.cases]
     guard = fit_guard(stretches, [case.patient for case in cohort.cases], plan.seed)
     return replace(model, guard=guard), validate(model, validation)
+
+
+_TRAININGS = {"refitted marks": _fit_on_refitted_marks, "two stages": _fit_in_two_stages}
 
 
 def _sampled_stretches(case: Case) -> np.ndarray:

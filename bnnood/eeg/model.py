@@ -1,11 +1,14 @@
 """A trained seizure detector, and its saved form. docs/files.md describes the format."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from bnnood.eeg.events import EventRule
 from bnnood.eeg.networks import NETWORKS, classifier_for
-from bnnood.eeg.preprocessing.waveforms import WaveformSettings
+from bnnood.eeg.preprocessing.prepared import PreparedRecording
+from bnnood.eeg.preprocessing.waveforms import Waveforms, WaveformSettings
+from bnnood.eeg.recording import Recording
 from bnnood.features.source import SourceOptions
 from bnnood.nn.layers import Params
 from bnnood.noisy.classifier import Classifier
@@ -56,6 +59,20 @@ class SeizureModel:
     @property
     def classifier(self) -> Classifier:
         return classifier_for(self.network, self.channels)
+
+    @property
+    def takes_any_montage(self) -> bool:
+        return NETWORKS[self.network].input.takes_any_montage
+
+    def prepare(self, recording: Recording, wanted: Sequence[str] = ()) -> PreparedRecording:
+        if wanted and not self.takes_any_montage:
+            raise BnnoodError(
+                f"{self.network} takes the channels that it was trained on, and no others."
+            )
+        if not self.checks_quality:
+            return PreparedRecording(recording, Waveforms(recording, self.preprocessing), None)
+        prepare = NETWORKS[self.network].input.prepare
+        return prepare(recording, self.preprocessing, wanted or self.chosen_channels)
 
     def save(self, path: storage.PathLike) -> None:
         """Write one safetensors file. An interrupted save leaves the old file whole."""

@@ -10,14 +10,11 @@ from bnnood.eeg.inference.prediction import read_probabilities
 from bnnood.eeg.io.corpus import AnnotatedRecording, Corpus, for_each, read_corpus
 from bnnood.eeg.io.folders import protect_labels
 from bnnood.eeg.model import SeizureModel, as_model
-from bnnood.eeg.preprocessing.prepared import prepare_for
 from bnnood.eeg.training.patients import patient_in
 from bnnood.runtime.checks import require_whole
-from bnnood.runtime.errors import warn
+from bnnood.runtime.errors import listed, warn
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.storage import PathLike
-
-_MOST_NAMED = 5
 
 
 def review(
@@ -54,7 +51,7 @@ def review(
         def reviewed(entry: AnnotatedRecording) -> ReviewedRecording:
             bar.update()
             trained = model_for(entry)
-            prepared = prepare_for(trained, entry.recording)
+            prepared = trained.prepare(entry.recording)
             probability, uncertainty, faults = read_probabilities(trained, prepared)
             doubts = find_doubts(
                 entry.name, entry.events, probability, uncertainty, faults > 0, trained.rule
@@ -64,7 +61,7 @@ def review(
         recordings = for_each(reviewed, entries, skip_unreadable)
     worst = ranked([doubt for one in recordings for doubt in one.doubts])[:top]
     if out is not None:
-        write_table(out, [*Doubt._fields, "kind"], ([*d, d.kind] for d in worst), "\t")
+        write_table(out, Doubt._fields, worst, "\t")
     if report is not None:
         from bnnood.eeg.report.pages import write_review_report  # matplotlib is slow to import.
 
@@ -89,9 +86,8 @@ def _overlap(
     seen = sorted({str(patient_in(e)) for e in entries if patient_in(e) in model_for(e).patients})
     if not seen:
         return []
-    more = f" and {len(seen) - _MOST_NAMED} more" if seen[_MOST_NAMED:] else ""
     return [
-        f"The model was trained on patients named {', '.join(seen[:_MOST_NAMED])}{more}. It may "
+        f"The model was trained on patients named {listed(seen)}. It may "
         "have learned their wrong labels, and will not doubt those. Review with the folder that "
         "cross-validate writes."
     ]

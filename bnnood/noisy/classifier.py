@@ -19,7 +19,7 @@ def _no_trunk(params: Params, key: jax.Array | None, inputs: jax.Array) -> jax.A
     return inputs
 
 
-def _no_mixing(key: jax.Array, batch: Any) -> Any:
+def no_mixing(key: jax.Array, batch: Any) -> Any:
     return batch
 
 
@@ -29,7 +29,7 @@ class Classifier(NamedTuple):
     """`(params, key, features)` of one example, to a logit for each binary label or each class."""
     trunk: Callable[[Params, jax.Array | None, jax.Array], jax.Array] = _no_trunk
     """`(params, key, inputs)` of a batch, to features. With a key it may augment the inputs."""
-    mix: Callable[[jax.Array, Any], Any] = _no_mixing
+    mix: Callable[[jax.Array, Any], Any] = no_mixing
     """`(key, batch)` to a batch whose examples have exchanged parts, labels included."""
 
     def forward(self, params: Params, key: jax.Array, inputs: jax.Array) -> tuple[Any, Output]:

@@ -1,6 +1,7 @@
 """What bnnood raises and warns with."""
 
 import warnings
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
@@ -24,3 +25,9 @@ def import_extra(module: str, extra: str) -> Any:
         raise BnnoodError(
             f'This needs {module}. In the checkout, install its extra: pip install ".[{extra}]".'
         ) from error
+
+
+def listed(names: Sequence[Any], most: int = 5) -> str:
+    """The first few, for a message."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more

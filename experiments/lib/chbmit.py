@@ -9,8 +9,8 @@ from bnnood import BnnoodError
 from bnnood.data.tables.delimited import read_rows
 from bnnood.eeg.events import Event, runs
 from bnnood.eeg.io.corpus import AnnotatedRecording, read_corpus
-from bnnood.eeg.networks import POOLED
-from bnnood.eeg.preprocessing.prepared import prepare
+from bnnood.eeg.networks import DEFAULT_NETWORK
+from bnnood.eeg.preprocessing.prepared import as_spectra
 from bnnood.eeg.preprocessing.spectra import RATE
 from bnnood.eeg.preprocessing.spectral_features import SpectralFeatures
 from bnnood.eeg.preprocessing.waveforms import WaveformSettings
@@ -45,7 +45,7 @@ def load_corpus(data_dir: Path | None) -> Corpus:
             "https://physionet.org/content/chbmit/1.0.0/, and any annotated healthy EEG."
         )
     entries = [part for entry in read_corpus(folder, True) for part in _excerpts(entry)]
-    return Corpus(open_cohort(entries, POOLED, (), True), _seams(folder / "clips.tsv"))
+    return Corpus(open_cohort(entries, DEFAULT_NETWORK, (), True), _seams(folder / "clips.tsv"))
 
 
 def is_after(labels: np.ndarray) -> np.ndarray:
@@ -63,9 +63,7 @@ def as_pairs(case: Case, before: np.ndarray | None = None) -> Case:
     shift = traces.shape[1] // RATE - len(features)
     recording = from_array(case.name, traces, features.channels, RATE)
     events = [Event(event.onset + shift, event.offset + shift) for event in case.events]
-    return Case(
-        case.name, case.patient, prepare(recording, POOLED, WaveformSettings(()), ()), events
-    )
+    return Case(case.name, case.patient, as_spectra(recording, WaveformSettings(()), ()), events)
 
 
 def with_background_first(case: Case, cases: list[Case], rng: np.random.Generator) -> Case:

@@ -12,8 +12,7 @@ from bnnood.eeg.channels.electrodes import ELECTRODES
 from bnnood.eeg.events import Event
 from bnnood.eeg.io.corpus import read_corpus
 from bnnood.eeg.io.folders import find_files, patient_of
-from bnnood.eeg.networks import POOLED
-from bnnood.eeg.preprocessing.prepared import prepare
+from bnnood.eeg.preprocessing.prepared import as_spectra
 from bnnood.eeg.preprocessing.waveforms import Waveforms, WaveformSettings
 from bnnood.eeg.recording import Recording, from_array
 from bnnood.eeg.training.patients import Case
@@ -60,7 +59,7 @@ def load_cases(data_dir: Path | None) -> list[Case]:
     for patient, recordings in _parts(data_folder(data_dir) / "siena").items():
         for number, recording in enumerate(recordings):
             events = [Event(0, int(recording.duration))] if number % 2 else []
-            prepared = prepare(recording, POOLED, SETTINGS, ())
+            prepared = as_spectra(recording, SETTINGS, ())
             cases.append(Case(recording.name, patient, prepared, events))
     return cases
 

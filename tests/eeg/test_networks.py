@@ -4,10 +4,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from bnnood.eeg.augment import augment, splice
 from bnnood.eeg.channels.electrodes import BIPOLAR, ELECTRODES, graph_neighbours
 from bnnood.eeg.networks import classifier_for, deepsoz, initial_params, layers
 from bnnood.eeg.networks.cnn_blstm import NarrowConv
+from bnnood.eeg.networks.inputs import augment, splice
 from bnnood.noisy import objectives
 from bnnood.noisy.classifier import sample_outputs
 

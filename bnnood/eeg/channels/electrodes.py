@@ -21,10 +21,6 @@ BIPOLAR = (
     "Fp1-F3", "F3-C3", "C3-P3", "P3-O1", "Fp1-F7", "F7-T3", "T3-T5", "T5-O1", "Fz-Cz",
     "Cz-Pz", "Fp2-F4", "F4-C4", "C4-P4", "P4-O2", "Fp2-F8", "F8-T4", "T4-T6", "T6-O2",
 )  # fmt: skip
-_SPELLINGS = {name.upper(): name for name in ELECTRODES} | {
-    "T7": "T3", "T8": "T4", "P7": "T5", "P8": "T6",
-    "01": "O1", "02": "O2",  # Typed with a zero in some CHB-MIT files.
-}  # fmt: skip
 
 _GRAPH = {
     "Fp1": "Fp2 F7 F3 Fz", "Fp2": "Fp1 Fz F4 F8", "F7": "Fp1 F3 Fz F8 T3 C3",
@@ -51,18 +47,10 @@ _ROWS |= {"CP": -1, "TP": -1, "P": -2, "PO": -3, "O": -4, "I": -5}
 """Steps of 10% of the head, forwards from the vertex."""
 _OLD_NAMES = {"T3": "T7", "T4": "T8", "T5": "P7", "T6": "P8", "T1": "FT9", "T2": "FT10"}
 _TYPED_WITH_ZERO = {"01": "O1", "02": "O2"}
+"""As in some CHB-MIT files."""
 _NAME = re.compile(f"({'|'.join(_ROWS)})(Z|[1-9]|10)")
 _USUAL_NAMES = {_OLD_NAMES.get(name.upper(), name.upper()): name for name in ELECTRODES}
 _STEP = np.pi / 8
-
-
-def parse_label(label: str) -> tuple[str, str] | None:
-    """A 10-20 electrode and what it is measured against: another, a named reference, or ""."""
-    words = re.findall(r"[A-Z0-9]+", re.sub(r"^\s*EEG", "", label.upper()))
-    if not words or words[0] not in _SPELLINGS:
-        return None
-    reference = "".join(words[1:2])
-    return _SPELLINGS[words[0]], _SPELLINGS.get(reference, reference)
 
 
 def direction(electrode: str) -> np.ndarray:

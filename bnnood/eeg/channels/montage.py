@@ -6,7 +6,7 @@ bipolar export read the same.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +17,9 @@ from bnnood.eeg.channels.electrodes import (
     electrode_named,
     grid_position,
     parse_channel,
-    parse_label,
 )
 from bnnood.eeg.recording import Recording
-from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.errors import BnnoodError, listed
 
 FEWEST_CHANNELS = 4
 _LEAST_SHARE = 2 / 3
@@ -30,6 +29,7 @@ _USUAL_SPACING = 0.7
 """Between neighbours of the 10-20 system, on a head of unit radius."""
 _LONGEST_CHAIN_SHARING = 4
 """An electrode that more channels than this are measured against is their reference."""
+_MOST_LISTED = 24
 _EARS = ("A1", "A2", "M1", "M2")
 
 _Found = dict[tuple[str, str], int]
@@ -76,8 +76,8 @@ def choose_channels(recordings: Sequence[Recording], wanted: Sequence[str] = ())
 def _named_channels(wanted: Sequence[str]) -> tuple[str, ...]:
     names = []
     for label in wanted:
-        plus, minus = parse_label(label) or ("", "")
-        if not plus:
+        plus, minus = parse_channel(label) or ("", "")
+        if plus not in ELECTRODES:
             raise BnnoodError(f"This network takes only the 19 electrodes of 10-20, not {label}.")
         names.append(f"{plus}-{minus}" if minus in ELECTRODES else plus)
     if len({"-" in name for name in names}) > 1:
@@ -99,7 +99,8 @@ def fit_montage(recording: Recording, channels: Sequence[str]) -> tuple[Montage,
     raise BnnoodError(
         f"{recording.name} has {len(channels) - len(missing)} of the {len(channels)} channels "
         f"needed, and lacks {', '.join(missing)}. Its signals are "
-        f"{', '.join(recording.labels[:24])}. Give two thirds or more, named by the 10-20 system."
+        f"{listed(recording.labels, _MOST_LISTED)}. Give two thirds or more, named by the 10-20 "
+        "system."
     )
 
 
@@ -107,21 +108,19 @@ def _supplied(montage: Montage) -> np.ndarray:
     return np.asarray(montage.matrix.any(axis=1))
 
 
-def index_signals(
-    labels: Sequence[str], parse: Callable[[str], tuple[str, str] | None]
-) -> tuple[dict[tuple[str, str], int], list[tuple[int, int]]]:
+def _index_signals(labels: Sequence[str]) -> tuple[_Found, list[tuple[int, int]]]:
     """The first signal of each electrode and reference, and the pairs of signals with one name."""
-    found: dict[tuple[str, str], int] = {}
+    found: _Found = {}
     twins = []
     for index, label in enumerate(labels):
-        if (name := parse(label)) and found.setdefault(name, index) != index:
+        if (name := parse_channel(label)) and found.setdefault(name, index) != index:
             twins.append((found[name], index))
     return found, twins
 
 
 def _montage(recording: Recording, channels: Sequence[str]) -> Montage:
-    found, twins = index_signals(recording.labels, parse_label)
-    referential = _referential(found)
+    found, twins = _index_signals(recording.labels)
+    referential, _ = _split({pair: found[pair] for pair in found if pair[0] in ELECTRODES})
     matrix = np.zeros((len(channels), len(recording.labels)), np.float32)
     for row, channel in zip(matrix, channels, strict=True):
         plus, _, minus = channel.partition("-")
@@ -138,16 +137,6 @@ def _montage(recording: Recording, channels: Sequence[str]) -> Montage:
     return Montage(sources, matrix[:, sources], "-" not in channels[0], twins)
 
 
-def _referential(found: dict[tuple[str, str], int]) -> dict[str, int]:
-    """The electrodes that share the commonest reference. Both ears count as one."""
-    same = {"": "REF", "A1": "EAR", "A2": "EAR", "M1": "EAR", "M2": "EAR"}
-    named = {(name, same.get(against, against)): index for (name, against), index in found.items()}
-    counts = Counter(against for _, against in named).most_common(1)
-    if not counts or (counts[0][0] in ELECTRODES and counts[0][1] < 5):  # A bipolar chain.
-        return {}
-    return {name: index for (name, against), index in named.items() if against == counts[0][0]}
-
-
 class Derivations(NamedTuple):
     names: tuple[str, ...]
     montage: Montage
@@ -155,7 +144,7 @@ class Derivations(NamedTuple):
 
 def derive(recording: Recording, wanted: Sequence[str] = ()) -> Derivations:
     """From the `wanted` electrodes, pairs or signals, or else from all that are scalp EEG."""
-    found, twins = index_signals(recording.labels, parse_channel)
+    found, twins = _index_signals(recording.labels)
     referential, pairs = _split(found)
     if wanted:
         rows = _chosen(recording, referential, pairs, wanted)
@@ -246,8 +235,8 @@ def _chosen(
             missing.append(name)
     if missing:
         raise BnnoodError(
-            f"{recording.name} lacks {', '.join(missing)}. Its signals are {_listed(recording)}. "
-            "Choose among them with --channels."
+            f"{recording.name} lacks {', '.join(missing)}. Its signals are "
+            f"{listed(recording.labels, _MOST_LISTED)}. Choose among them with --channels."
         )
     rows |= _neighbours({name: referential[name] for name in electrodes & referential.keys()})
     rows |= _given_pairs({key: index for key, index in pairs.items() if set(key) <= electrodes})
@@ -262,14 +251,10 @@ def _require_count(recording: Recording, count: int, wanted: int) -> None:
     if count < (1 if wanted >= FEWEST_CHANNELS else FEWEST_CHANNELS):
         raise BnnoodError(
             f"{recording.name} gives {count} channels of scalp EEG, and {FEWEST_CHANNELS} are "
-            f"needed. Its signals are {_listed(recording)}. If they are not named by the 10-20 "
-            "or 10-10 system, list those that are EEG with --channels."
+            f"needed. Its signals are {listed(recording.labels, _MOST_LISTED)}. If they are not "
+            "named by the 10-20 or 10-10 system, list those that are EEG with --channels."
         )
 
 
 def _plain(label: str) -> str:
     return " ".join(label.casefold().split())
-
-
-def _listed(recording: Recording) -> str:
-    return ", ".join(recording.labels[:24]) + (", ..." if recording.labels[24:] else "")

@@ -16,7 +16,9 @@ _SURE = 0.7
 """Experts differ by some seconds too, so only a long and sure disagreement at an end counts."""
 
 
-class _Row(NamedTuple):
+class Doubt(NamedTuple):
+    """Consecutive seconds whose given label is doubted."""
+
     recording: str
     onset: int
     duration: int
@@ -27,16 +29,8 @@ class _Row(NamedTuple):
     uncertainty: float
     doubt: float
     """The number of these seconds that the model expects to be mislabelled."""
-
-
-class Doubt(_Row):
-    """Consecutive seconds whose given label is doubted.
-
-    `kind` is "missed" for a seizure with no mark, "spurious" for a mark with no seizure, and else
-    "boundary". It is an attribute only, so that a doubt still unpacks to seven fields.
-    """
-
-    kind: str = BOUNDARY
+    kind: str
+    """"missed" for a seizure with no mark, "spurious" for a mark with none, or "boundary"."""
 
 
 class ReviewedRecording(NamedTuple):
@@ -63,7 +57,7 @@ def find_doubts(
 
     def doubt(kind: str, start: int, stop: int) -> Doubt:
         seconds = np.arange(start, stop)[~unreadable[start:stop]]
-        found = Doubt(
+        return Doubt(
             name,
             start,
             stop - start,
@@ -71,9 +65,8 @@ def find_doubts(
             round(float(probability[seconds].mean()), 3),
             round(float(uncertainty[seconds].mean()), 3),
             round(float(np.abs(given - probability)[seconds].sum()), 2),
+            kind,
         )
-        found.kind = kind
-        return found
 
     def touches(mask: np.ndarray, start: int, stop: int) -> bool:
         return bool(mask[max(0, start - _SAME_SEIZURE) : stop + _SAME_SEIZURE].any())

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bnnood.data.tables.cells import plain_text
 from bnnood.data.tables.delimited import read_rows
-from bnnood.eeg.channels.electrodes import parse_label
+from bnnood.eeg.channels.electrodes import parse_channel
 from bnnood.eeg.events import Annotations, Event
 from bnnood.eeg.recording import MAX_SECONDS
 from bnnood.runtime.errors import BnnoodError, warn
@@ -140,7 +140,7 @@ def _seizure(cells: dict[str, str], place: str) -> Event:
         offset = onset + _seconds(cells["duration"], "duration", place)
     if offset <= onset:
         raise BnnoodError(f"{place} has a seizure that does not end after its start. Correct it.")
-    named = map(parse_label, re.split("[,;]", cells.get("channels", "")))
+    named = map(parse_channel, re.split("[,;]", cells.get("channels", "")))
     return Event(onset, offset, tuple(dict.fromkeys(name[0] for name in named if name)))
 
 

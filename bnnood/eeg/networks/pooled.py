@@ -15,10 +15,6 @@ from bnnood.nn.sampler import Output
 
 _WIDTH = 24
 _SPAN = 10
-_GAIN = 0.9
-"""The standard deviation of a change in log power, as between two patients' skulls."""
-_JITTER = 0.06
-_MOST_LOST = 0.8
 
 
 class Trunk(nn.Module):
@@ -43,19 +39,6 @@ class Head(nn.Module):
         # One mask serves all seconds, so that a draw does not depend on where a clip starts.
         drop = nn.Dropout(DROPOUT, broadcast_dims=(0,), deterministic=False)
         return output_layer(drop(nn.relu(Dense(32, name="dense2")(drop(features)))))
-
-
-def augment(key: jax.Array, clip: jax.Array) -> jax.Array:
-    """Change the amplitude, shift each feature a little, and lose some of the channels."""
-    _, channels, width = clip.shape
-    shift_key, share_key, lost_key = jax.random.split(key, 3)
-    scales = np.full(width - 1, _JITTER, np.float32)
-    scales[0] = _GAIN
-    features = clip[..., :-1] + scales * jax.random.normal(shift_key, (width - 1,))
-    share = _MOST_LOST * jax.random.uniform(share_key) ** 3
-    is_live = clip[..., -1] * (jax.random.uniform(lost_key, (channels,)) >= share)
-    is_live = jnp.where(is_live.any(), is_live, clip[..., -1])
-    return jnp.concatenate([features, is_live[..., None]], axis=-1)
 
 
 def _with_neighbours(x: jax.Array, is_live: jax.Array) -> jax.Array:

@@ -5,12 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnood.eeg.model import SeizureModel
-from bnnood.eeg.networks import POOLED
 from bnnood.eeg.preprocessing.spectral_features import SpectralFeatures
 from bnnood.eeg.preprocessing.waveforms import FlatRecording, Waveforms, WaveformSettings
 from bnnood.eeg.recording import Recording
-from bnnood.runtime.errors import BnnoodError
 
 Windows = Waveforms | SpectralFeatures | np.ndarray
 """Sliced by seconds, to `(seconds, channels, samples or features)`."""
@@ -32,29 +29,20 @@ class PreparedRecording(NamedTuple):
         return np.zeros(self.seconds, np.int8) if self.features is None else self.features.faults()
 
 
-def prepare_for(
-    model: SeizureModel, recording: Recording, wanted: Sequence[str] = ()
+def as_spectra(
+    recording: Recording, settings: WaveformSettings, wanted: Sequence[str]
 ) -> PreparedRecording:
-    if wanted and model.network != POOLED:
-        raise BnnoodError(
-            f"{model.network} takes the channels that it was trained on, and no others."
-        )
-    if not model.checks_quality:
-        return PreparedRecording(recording, Waveforms(recording, model.preprocessing), None)
-    return prepare(recording, model.network, model.preprocessing, wanted or model.chosen_channels)
+    features = SpectralFeatures(recording, wanted)
+    return PreparedRecording(recording, features, features)
 
 
-def prepare(
-    recording: Recording, network: str, settings: WaveformSettings, wanted: Sequence[str]
+def as_waveforms(
+    recording: Recording, settings: WaveformSettings, wanted: Sequence[str]
 ) -> PreparedRecording:
-    if network == POOLED:
-        features = SpectralFeatures(recording, wanted)
-        return PreparedRecording(recording, features, features)
     try:
         signal = Waveforms(recording, settings)
     except FlatRecording:
         return PreparedRecording(recording, None, SpectralFeatures(recording, wanted))
     # These networks divide the unit out, so a file that names none is no worse for them.
-    return PreparedRecording(
-        recording, signal, SpectralFeatures(recording, wanted, _USUAL_MICROVOLTS / signal.scale)
-    )
+    features = SpectralFeatures(recording, wanted, _USUAL_MICROVOLTS / signal.scale)
+    return PreparedRecording(recording, signal, features)

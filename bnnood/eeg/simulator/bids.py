@@ -1,6 +1,5 @@
 """Simulated patients, written as a BIDS folder in SzCORE's layout."""
 
-import json
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +15,7 @@ from bnnood.eeg.simulator.patient import NOISE_LEVELS, RATE, make_patient, recor
 from bnnood.runtime.checks import require_choice, require_seed, require_whole
 from bnnood.runtime.errors import BnnoodError, import_extra
 from bnnood.runtime.progress import progress_bar
-from bnnood.runtime.storage import PathLike, write_text
+from bnnood.runtime.storage import PathLike, write_json
 
 TRUTH = Path("derivatives", "truth")
 _SZCORE_ORDER = "Fp1 F3 C3 P3 O1 F7 T3 T5 Fz Cz Pz Fp2 F4 C4 P4 O2 F8 T4 T6"
@@ -78,7 +77,7 @@ def simulate(
         summary = (
             f"Simulated EEG with {label_noise} label noise of severity {severity}, seed {seed}"
         )
-        _write_json(root / "dataset_description.json", {"Name": summary, "BIDSVersion": "1.9.0"})
+        write_json(root / "dataset_description.json", {"Name": summary, "BIDSVersion": "1.9.0"})
         for part in list(root.iterdir()):
             part.rename(folder / part.name)
     return folder / TRUTH
@@ -94,8 +93,4 @@ def _write_recording(edfio: Any, path: Path, signals: np.ndarray) -> None:
     edfio.Edf(traces, recording=edfio.Recording(startdate=_START.date())).write(path)
     sidecar = {"TaskName": _TASK, "EEGReference": "common average", "SamplingFrequency": RATE}
     unknown = dict.fromkeys(("PowerLineFrequency", "SoftwareFilters"), "n/a")
-    _write_json(path.with_suffix(".json"), sidecar | unknown)
-
-
-def _write_json(path: Path, fields: dict[str, Any]) -> None:
-    write_text(path, json.dumps(fields, indent=2) + "\n")
+    write_json(path.with_suffix(".json"), sidecar | unknown)

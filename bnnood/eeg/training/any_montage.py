@@ -1,4 +1,4 @@
-"""Training the default network: on the cores of the marks, and then on their refitted extent."""
+"""Training on the cores of the marks, and then on their refitted extent."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ from scipy.ndimage import maximum_filter1d
 from bnnood.eeg.events import runs
 from bnnood.eeg.inference.prediction import predict_each
 from bnnood.eeg.model import SeizureModel
-from bnnood.eeg.networks import POOLED, classifier_for, initial_params
+from bnnood.eeg.networks import NETWORKS, classifier_for, initial_params
 from bnnood.eeg.preprocessing.waveforms import WaveformSettings
 from bnnood.eeg.training import boundaries, clips
 from bnnood.eeg.training.clips import CLIP_SECONDS
@@ -34,7 +34,7 @@ _NEAR_SHARE = 0.8
 """Of the background's weight in pretraining. What lies near a seizure is most like one."""
 
 
-def train_pooled(
+def train_on_refitted_marks(
     plan: Plan,
     settings: WaveformSettings,
     segments: Sequence[Segment],
@@ -49,8 +49,8 @@ def train_pooled(
     labels = [segment.labels for segment in segments]
     wanted = max(_FEWEST_CLIPS, sum(map(len, labels)) // CLIP_SECONDS)
     count = min(wanted, _MOST_NUMBERS // (CLIP_SECONDS * features[0][0].size))
-    schedule = Schedule(plan.epochs or _EPOCHS, 16, 8, learning_rate=5e-3)
-    classifier = classifier_for(POOLED, ())
+    schedule = Schedule(plan.epochs or _EPOCHS, 16, 8, NETWORKS[plan.network].learning_rate)
+    classifier = classifier_for(plan.network, ())
     is_refitted = plan.loss.startswith(REFIT)
 
     def batch(targets: Sequence[np.ndarray], **columns: Sequence[np.ndarray]) -> Batch:
@@ -67,10 +67,10 @@ def train_pooled(
         first = batch(labels, clean=[clips.clean_mask(own, plan.margins) for own in labels])
     clips.require_both_classes(first["label"][first["clean"] & (first["weight"] > 0)], plan.margins)
     init_key, first_key, *round_keys = jax.random.split(key_of(plan.seed), 2 + _ROUNDS)
-    params = initial_params(init_key, POOLED, (), first["input"])
+    params = initial_params(init_key, plan.network, (), first["input"])
     saved = stage_file(checkpoint, "pretrain")
     params = pretrain(first_key, classifier, params, first, schedule, saved)
-    model = SeizureModel(POOLED, plan.loss, settings, PREDICTED_SECONDS, params)
+    model = SeizureModel(plan.network, plan.loss, settings, PREDICTED_SECONDS, params)
 
     loss = plan.loss.removeprefix(REFIT)
     for number, key in enumerate(round_keys, 1):

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from bnnood.eeg.model import SeizureModel
-from bnnood.eeg.networks import classifier_for, initial_params
+from bnnood.eeg.networks import NETWORKS, classifier_for, initial_params
 from bnnood.eeg.preprocessing.prepared import Windows
 from bnnood.eeg.preprocessing.waveforms import WaveformSettings
 from bnnood.eeg.training import clips, onset_zone
@@ -26,7 +26,6 @@ from bnnood.training.schedule import Schedule
 logger = logging.getLogger("bnnood")
 
 _DEFAULT_STEPS = 600
-_LEARNING_RATES = {"cnn-blstm": 3e-3, "deepsoz": 1e-3, "tgcn": 5e-4, "band-power": 3e-3}
 
 
 def train_published(
@@ -50,7 +49,7 @@ def train_published(
     saved = stage_file(checkpoint, loss)
     params = correct(second_key, classifier, params, batch, schedule, loss, plan.noise, saved)
     model = SeizureModel(network, loss, settings, CLIP_SECONDS, params)
-    if network != "deepsoz":
+    if NETWORKS[network].zone_head is None:
         return model
     saved = stage_file(checkpoint, f"{loss}-zone")
     return _with_onset_zone(zone_key, model, cases, plan.epochs, saved)
@@ -59,7 +58,7 @@ def train_published(
 def default_schedule(network: str, clip_count: int, epochs: int | None = None) -> Schedule:
     batch_size = 8 if clip_count < 4000 else 32
     epochs = epochs or int(np.clip(round(_DEFAULT_STEPS * batch_size / clip_count), 4, 40))
-    return Schedule(epochs, batch_size, 2, _LEARNING_RATES[network], weight_decay=0.05)
+    return Schedule(epochs, batch_size, 2, NETWORKS[network].learning_rate, weight_decay=0.05)
 
 
 def _windows(case: Case) -> Windows:

@@ -52,7 +52,7 @@ def fine_tune(
 ) -> Params:
     # Decay would move the frozen layers.
     schedule = schedule._replace(weight_decay=0)
-    objective = _objective(model.channels)
+    objective = _objective(model.network, model.channels)
     return train_on_schedule(key, objective, model.params, data, None, schedule, checkpoint).params
 
 
@@ -69,7 +69,7 @@ def zone_maps(model: SeizureModel, windows: Windows, events: Sequence[Event]) ->
 def accepted(true_zone: Collection[str], lenient: bool) -> set[str]:
     """The electrodes that count as correct. Leniently, a small zone includes its neighbours."""
     grows = lenient and len(true_zone) <= _SMALL_ZONE
-    return set(true_zone).union(*(ADJACENT[name] for name in true_zone if grows))
+    return set(true_zone).union(*(ADJACENT.get(name, ()) for name in true_zone if grows))
 
 
 def _onset_clip(windows: Windows, event: Event, clip_seconds: int) -> np.ndarray:
@@ -78,8 +78,8 @@ def _onset_clip(windows: Windows, event: Event, clip_seconds: int) -> np.ndarray
 
 
 @cache
-def _objective(channels: tuple[str, ...]) -> Objective:
-    classifier = classifier_for("deepsoz", channels, localise=True)
+def _objective(network: str, channels: tuple[str, ...]) -> Objective:
+    classifier = classifier_for(network, channels, localise=True)
 
     def losses(key: jax.Array, weights: Params, batch: Batch) -> jax.Array:
         frozen = {name: jax.lax.stop_gradient(weights["head"][name]) for name in DETECTION_LAYERS}

@@ -1,19 +1,17 @@
 """Annotated recordings, prepared for training, and their division by patient."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from bnnood.eeg.channels.montage import choose_channels
 from bnnood.eeg.events import Event, to_mask
 from bnnood.eeg.io.corpus import AnnotatedRecording, for_each
 from bnnood.eeg.io.folders import patient_of
-from bnnood.eeg.networks import POOLED
+from bnnood.eeg.networks import NETWORKS
 from bnnood.eeg.preprocessing import quality
-from bnnood.eeg.preprocessing.prepared import PreparedRecording, prepare
+from bnnood.eeg.preprocessing.prepared import PreparedRecording
 from bnnood.eeg.preprocessing.waveforms import WaveformSettings
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.progress import progress_bar
@@ -35,7 +33,7 @@ class Case(NamedTuple):
 class Cohort(NamedTuple):
     cases: list[Case]
     settings: WaveformSettings
-    """For the default network, its channels are only the commonest among the recordings."""
+    """For a network of any montage, its channels are only the commonest among the recordings."""
 
 
 def open_cohort(
@@ -45,11 +43,10 @@ def open_cohort(
     skip_unreadable: bool,
     settings: WaveformSettings | None = None,
 ) -> Cohort:
+    takes = NETWORKS[network].input
     if settings is None:
         recordings = [entry.recording for entry in entries]
-        settings = WaveformSettings(
-            () if network == POOLED else choose_channels(recordings, wanted)
-        )
+        settings = WaveformSettings(takes.choose_channels(recordings, wanted))
     with progress_bar("Checking recordings", len(entries), "recording") as bar:
 
         def case(entry: AnnotatedRecording) -> Case:
@@ -59,18 +56,12 @@ def open_cohort(
                     f"Cannot tell whose recording {entry.name} is. Put each patient's files in a "
                     "subfolder, or start their names with sub-01, sub-02 and so on."
                 )
-            prepared = prepare(entry.recording, network, settings, wanted)
+            prepared = takes.prepare(entry.recording, settings, wanted)
             if prepared.windows is None:
                 raise BnnoodError(f"{entry.name} is {quality.FAULTS[quality.FLAT]} throughout.")
             return Case(entry.name, patient, prepared, entry.events)
 
-        cases = for_each(case, entries, skip_unreadable)
-    if network == POOLED:
-        layouts = Counter(
-            case.prepared.features.channels for case in cases if case.prepared.features
-        )
-        return Cohort(cases, WaveformSettings(layouts.most_common(1)[0][0]))
-    return Cohort(cases, settings)
+        return Cohort(for_each(case, entries, skip_unreadable), settings)
 
 
 def patient_in(entry: AnnotatedRecording) -> str | None:

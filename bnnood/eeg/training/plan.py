@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bnnood.eeg.channels.montage import FEWEST_CHANNELS
-from bnnood.eeg.networks import NETWORKS, POOLED
+from bnnood.eeg.networks import DEFAULT_NETWORK, NETWORKS
 from bnnood.eeg.training.clips import Margins
 from bnnood.noisy.bundl import NOISES
 from bnnood.noisy.two_stage import LOSSES
@@ -16,11 +16,13 @@ from bnnood.runtime.storage import PathLike
 REFIT = "refit-"
 """Before a loss's name: the marks' boundaries are refitted, and then that loss is used."""
 REFITTED_LOSSES = (f"{REFIT}bundl", f"{REFIT}ce")
+_LOSSES = {"refitted marks": (*REFITTED_LOSSES, *LOSSES), "two stages": LOSSES}
+"""For each kind of training. The first is its default."""
 FALSE_ALARMS = 12.0
 
 
 class Plan(NamedTuple):
-    network: str = POOLED
+    network: str = DEFAULT_NETWORK
     loss: str = REFITTED_LOSSES[0]
     noise: str = "over"
     epochs: int | None = None
@@ -40,13 +42,11 @@ def make_plan(
     channels: Sequence[str] | str | None,
     false_alarms: float,
 ) -> Plan:
-    network = POOLED if network is None else network
+    network = DEFAULT_NETWORK if network is None else network
     require_choice("network", network, NETWORKS)
-    if loss is None:
-        loss = REFITTED_LOSSES[0] if network == POOLED else "bundl"
-    require_choice("loss", loss, (*LOSSES, *REFITTED_LOSSES))
-    if loss in REFITTED_LOSSES and network != POOLED:
-        raise BnnoodError(f"The loss {loss} is for the network {POOLED}. Use bundl with {network}.")
+    losses = _LOSSES[NETWORKS[network].training]
+    loss = losses[0] if loss is None else loss
+    require_choice(f"loss for the network {network}:", loss, losses)
     require_choice("noise", noise, NOISES)
     require_seed(seed)
     require_whole("epochs", 1 if epochs is None else epochs, 1)

@@ -16,7 +16,7 @@ from bnnood.eeg.recording import from_array
 from bnnood.eeg.training import clips
 from bnnood.eeg.training.clips import CLIP_SECONDS
 from bnnood.eeg.training.patients import Case
-from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.errors import BnnoodError, listed, warn
 from bnnood.runtime.progress import progress_bar
 
 _SEIZURE_FREE_SHARE = 1 / 3
@@ -24,7 +24,6 @@ _SEIZURE_FREE_SHARE = 1 / 3
 _NOISE = ""
 """In place of a patient."""
 _NOISE_SHARE = 0.03
-_MOST_NAMED = 3
 _EXAMPLES = 24
 _SECONDS = 20
 _MICROVOLTS = (5, 400)
@@ -131,7 +130,7 @@ def _report_unreadable(names: list[str], count: int) -> None:
     if not names:
         return
     problem = (
-        f"{len(names)} of {count} recordings, such as {', '.join(names[:_MOST_NAMED])}, are mostly "
+        f"{len(names)} of {count} recordings ({listed(names, 3)}) are mostly "
         "flat, saturated or outside 1 to 1,000 microvolts. Check the unit in their headers."
     )
     if 2 * len(names) > count:
