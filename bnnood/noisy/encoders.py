@@ -11,8 +11,8 @@ from bnnood.nn.networks import Network
 from bnnood.nn.sampler import sample_chunks
 from bnnood.nn.trained import TrainedNetwork
 from bnnood.noisy.bundl import corrected_cross_entropy
-from bnnood.noisy.judging import Learner
-from bnnood.noisy.many_classes import JUDGING_DRAWS
+from bnnood.noisy.judging import JUDGING_DRAWS, Learner
+from bnnood.noisy.two_stage import trusted_examples
 from bnnood.runtime.binding import as_pytree
 from bnnood.runtime.randomness import fixed_keys
 from bnnood.runtime.tiles import join_rows
@@ -35,7 +35,7 @@ def network_learner(network: Network, inputs: np.ndarray, epochs: int | None) ->
 def train_with_bundl(job: Job, trusted: np.ndarray) -> TrainedNetwork:
     """The job's data have a "belief" beside each corrected "target". Only stage two is saved."""
     first_key, second_key = jax.random.split(job.key)
-    clean = {name: column[trusted] for name, column in job.data.items()}
+    clean = trusted_examples(job.data, trusted)
     pretraining = job._replace(key=first_key, data=clean, recipe=_halved(job.recipe))
     pretrained = pretraining._replace(checkpoint=None).train()
     return job._replace(key=second_key).train(_bundl, start=pretrained)

@@ -7,10 +7,14 @@ import jax
 import numpy as np
 from scipy.special import entr, log_softmax, softmax
 
+from bnnood.nn.layers import Params
 from bnnood.noisy import opinions, transitions
+from bnnood.noisy.classifier import Classifier, sample_outputs
+from bnnood.noisy.objectives import class_cross_entropy
 from bnnood.noisy.opinions import fit_blend
 from bnnood.runtime.progress import progress_bar
 from bnnood.training.objective import Batch
+from bnnood.training.schedule import Schedule, train_on_schedule
 
 FEWEST_MEMBERS = 5
 FEWEST_GROUPS = 3
@@ -18,6 +22,8 @@ FEWEST_GROUPS = 3
 LEAST_SKILL = 0.15
 _CLUSTERS_SLACK = 0.01
 _MOST_RAW_COLUMNS = 512
+JUDGING_DRAWS = 8
+_PATIENCE = 3
 
 Learner = Callable[[jax.Array, Batch, Batch, np.ndarray], np.ndarray]
 """`(key, training data, validation data, held-out inputs)` to draws of those inputs' logits,
@@ -51,6 +57,18 @@ def as_points(inputs: np.ndarray) -> np.ndarray:
     points = flat[:, columns].astype(np.float32)
     spread = points.std(axis=0)
     return (points - points.mean(axis=0)) / np.where(spread > 0, spread, 1)
+
+
+def learner_of(classifier: Classifier, params: Params, schedule: Schedule) -> Learner:
+    """Cross-entropy, stopped as soon as held-out labels are no better predicted."""
+    stopped_early = schedule._replace(one_cycle=False, patience=_PATIENCE)
+
+    def learn(key: jax.Array, data: Batch, validation: Batch, held_out: np.ndarray) -> np.ndarray:
+        objective = class_cross_entropy(classifier)
+        trained = train_on_schedule(key, objective, params, data, validation, stopped_early)
+        return sample_outputs(classifier, trained.params, held_out, JUDGING_DRAWS).logits
+
+    return learn
 
 
 def judge_labels(

@@ -1,6 +1,7 @@
 """BUNDL and its rivals, as objectives for a `Classifier`.
 
-An example has an "input", and for each of its logits a "label" and a "weight".
+An example has an "input". A binary one has a "label" and a "weight" for each of its logits. One of
+several classes has a "target", or for BUNDL a "belief" about each class.
 """
 
 from collections.abc import Callable
@@ -10,12 +11,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from optax import sigmoid_binary_cross_entropy
+from optax import sigmoid_binary_cross_entropy, softmax_cross_entropy_with_integer_labels
 from scipy.special import expit
 
 from bnnood.nn.layers import Params
 from bnnood.nn.sampler import Output, sample
-from bnnood.noisy.bundl import bundl_loss, smooth
+from bnnood.noisy.bundl import bundl_loss, corrected_cross_entropy, smooth
 from bnnood.noisy.classifier import DRAWS, Classifier, head_model, sample_outputs
 from bnnood.runtime.randomness import key_of
 from bnnood.training.objective import Batch, Objective, Revision
@@ -38,12 +39,30 @@ def cross_entropy(classifier: Classifier) -> Objective:
 @_shared
 def bundl(classifier: Classifier, noise: str) -> Objective:
     def loss(key: Any, weights: Params, batch: Batch, features: Any, output: Output) -> Any:
-        weights, features = jax.lax.stop_gradient((weights, features))
-        draws = sample(head_model(classifier, weights), jax.random.split(key, DRAWS), features)
-        samples = jax.nn.sigmoid(draws.logits).swapaxes(0, 1)
+        samples = jax.nn.sigmoid(_dropout_logits(classifier, key, weights, features))
         return bundl_loss(output.logits, batch["label"], samples, noise)
 
     return _objective(f"bundl({noise})", classifier, loss)
+
+
+@_shared
+def class_cross_entropy(classifier: Classifier) -> Objective:
+    def losses(key: jax.Array, weights: Params, batch: Batch) -> jax.Array:
+        _, output = classifier.forward(weights, key, batch["input"])
+        return softmax_cross_entropy_with_integer_labels(output.logits, batch["target"])
+
+    return Objective(f"cross-entropy of {classifier.name}", losses)
+
+
+@_shared
+def class_bundl(classifier: Classifier) -> Objective:
+    def losses(key: jax.Array, weights: Params, batch: Batch) -> jax.Array:
+        forward_key, draw_key = jax.random.split(key)
+        features, output = classifier.forward(weights, forward_key, batch["input"])
+        samples = jax.nn.softmax(_dropout_logits(classifier, draw_key, weights, features))
+        return corrected_cross_entropy(output.logits, batch["belief"], samples)
+
+    return Objective(f"bundl of {classifier.name}", losses)
 
 
 @_shared
@@ -98,6 +117,13 @@ def _objective(name: str, classifier: Classifier, loss: Callable[..., Any]) -> O
         return weighted.reshape(len(features), -1).mean(axis=1)
 
     return Objective(f"{name} of {classifier.name}", losses)
+
+
+def _dropout_logits(classifier: Classifier, key: jax.Array, weights: Params, features: Any) -> Any:
+    """`(draws, examples, ...)`, without a gradient."""
+    weights, features = jax.lax.stop_gradient((weights, features))
+    draws = sample(head_model(classifier, weights), jax.random.split(key, DRAWS), features)
+    return draws.logits.swapaxes(0, 1)
 
 
 def _predict(classifier: Classifier, params: Params, data: Batch) -> np.ndarray:

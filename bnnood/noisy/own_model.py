@@ -18,8 +18,7 @@ from bnnood.nn.layers import Params
 from bnnood.nn.sampler import Output
 from bnnood.noisy.bundl import NOISES
 from bnnood.noisy.classifier import Classifier
-from bnnood.noisy.judging import as_points, judge_labels
-from bnnood.noisy.many_classes import learner_of, train_in_two_stages
+from bnnood.noisy.judging import as_points, judge_labels, learner_of
 from bnnood.noisy.two_stage import correct, pretrain
 from bnnood.runtime.checks import (
     as_numbers,
@@ -89,44 +88,31 @@ def train_bundl(
     classes = 2 if is_binary else logit_count
     _require_classes(given, logit_count, is_binary and not is_automatic)
     head = partial(_head, apply=apply, structure=structure)
+    key = key_of(seed)
+    data: Batch = {"input": rows}
     if is_binary and not is_automatic:
         classifier = Classifier("own model", partial(head, shape=given.shape[1:]))
-        weights = _train_binary(seed, classifier, weights, rows, given, trusted, schedule, noise)
-        return jax.tree.unflatten(structure, weights["leaves"])
+        label = given.astype(np.float32)
+        data |= {"label": label, "weight": np.ones_like(label), "clean": trusted}
+    else:
+        classifier = Classifier("own model", partial(head, shape=(classes,)))
+        judge_key, key = jax.random.split(key)
+        targets = given.ravel().astype(np.int32)
+        beliefs = np.eye(classes, dtype=np.float32)[targets]
+        if is_automatic:
+            learner = learner_of(classifier, weights, schedule)
+            related = _related(rows, groups)
+            beliefs = judge_labels(
+                judge_key, learner, rows, as_points(rows), targets, related, classes, _FOLDS
+            ).beliefs
+            trusted = beliefs.argmax(axis=1) == targets
+            logger.info("Labels: %s of %s are trusted.", f"{trusted.sum():,}", f"{len(rows):,}")
+        data |= {"target": targets, "belief": beliefs, "clean": trusted.ravel()}
 
-    classifier = Classifier("own model", partial(head, shape=(classes,)))
-    data = {"input": rows, "target": given.ravel().astype(np.int32)}
-    judge_key, train_key = jax.random.split(key_of(seed))
-    beliefs = np.eye(classes, dtype=np.float32)[data["target"]]
-    if is_automatic:
-        learner = learner_of(classifier, weights, schedule)
-        related = _related(rows, groups)
-        beliefs = judge_labels(
-            judge_key, learner, rows, as_points(rows), data["target"], related, classes, _FOLDS
-        ).beliefs
-        trusted = beliefs.argmax(axis=1) == data["target"]
-        logger.info("Labels: %s of %s are trusted.", f"{trusted.sum():,}", f"{len(rows):,}")
-    weights = train_in_two_stages(
-        train_key, classifier, weights, data, trusted.ravel(), beliefs, schedule
-    )
+    first_key, second_key = jax.random.split(key)
+    weights = pretrain(first_key, classifier, weights, data, schedule)
+    weights = correct(second_key, classifier, weights, data, schedule, "bundl", noise)
     return jax.tree.unflatten(structure, weights["leaves"])
-
-
-def _train_binary(
-    seed: int,
-    classifier: Classifier,
-    weights: Params,
-    rows: np.ndarray,
-    given: np.ndarray,
-    trusted: np.ndarray,
-    schedule: Schedule,
-    noise: str,
-) -> Params:
-    label = given.astype(np.float32)
-    data: Batch = {"input": rows, "label": label, "weight": np.ones_like(label), "clean": trusted}
-    first, second = jax.random.split(key_of(seed))
-    weights = pretrain(first, classifier, weights, data, schedule)
-    return correct(second, classifier, weights, data, schedule, "bundl", noise)
 
 
 def _head(

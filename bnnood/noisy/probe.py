@@ -9,8 +9,7 @@ import numpy as np
 from bnnood.nn.layers import Dense, Params, initialise
 from bnnood.nn.sampler import Output
 from bnnood.noisy.classifier import Classifier
-from bnnood.noisy.judging import Judgement, judge_labels
-from bnnood.noisy.many_classes import learner_of
+from bnnood.noisy.judging import Judgement, judge_labels, learner_of
 from bnnood.runtime.tiles import power_of_two_below
 from bnnood.training.schedule import Schedule
 

@@ -26,16 +26,14 @@ def pretrain(
     schedule: Schedule,
     checkpoint: PathLike | None = None,
 ) -> Params:
-    """Cross-entropy on the labels that `data["clean"]` marks, with the classes balanced."""
-    weight = data["weight"] * data["clean"]
-    counts = [np.sum(weight * (data["label"] == label)) for label in (0, 1)]
-    if not min(counts):
-        raise BnnoodError(
-            f"Pretraining has no trusted example of class {int(np.argmin(counts))}. It needs both."
-        )
-    balanced = _weighted(data, weight / np.where(data["label"] == 1, counts[1], counts[0]))
-    objective = objectives.cross_entropy(classifier)
-    return train_on_schedule(key, objective, params, balanced, None, schedule, checkpoint).params
+    """Cross-entropy on the labels that `data["clean"]` marks."""
+    if "target" in data:
+        objective = objectives.class_cross_entropy(classifier)
+        trusted = trusted_examples(data, data["clean"])
+    else:
+        objective = objectives.cross_entropy(classifier)
+        trusted = _balanced(data, data["weight"] * data["clean"])
+    return train_on_schedule(key, objective, params, trusted, None, schedule, checkpoint).params
 
 
 def correct(
@@ -52,20 +50,37 @@ def correct(
     if loss == "pretrain":
         return params
     objective = objectives.cross_entropy(classifier)
-    weight = data["weight"]
     start = params
-    if loss == "bundl":
+    if "belief" in data:
+        objective = objectives.class_bundl(classifier)
+    elif loss == "bundl":
         objective = objectives.bundl(classifier, noise)
     elif loss == "weighted-ce":
-        weight = weight * np.take(CLASS_WEIGHTS, data["label"].astype(int))
+        weight = data["weight"] * np.take(CLASS_WEIGHTS, data["label"].astype(int))
+        data = data | {"weight": weight}
     elif loss == "self-adaptive":
         objective = objectives.self_adaptive(classifier, schedule.epochs)
     elif loss == "noise-adaptation":
         objective = objectives.noise_adaptation(classifier)
         start = params | {"adaptation": objectives.adaptation_layer(classifier, params, data)}
-    weighted = _weighted(data, weight)
+    weighted = data if "belief" in data else _weighted(data, data["weight"])
     trained = train_on_schedule(key, objective, start, weighted, None, schedule, checkpoint)
     return {name: trained.params[name] for name in params}
+
+
+def trusted_examples(data: Batch, trusted: np.ndarray) -> Batch:
+    if not trusted.any():
+        raise BnnoodError("Pretraining has no trusted label. Mark some as clean.")
+    return {name: column[trusted] for name, column in data.items()}
+
+
+def _balanced(data: Batch, weight: np.ndarray) -> Batch:
+    counts = [np.sum(weight * (data["label"] == label)) for label in (0, 1)]
+    if not min(counts):
+        raise BnnoodError(
+            f"Pretraining has no trusted example of class {int(np.argmin(counts))}. It needs both."
+        )
+    return _weighted(data, weight / np.where(data["label"] == 1, counts[1], counts[0]))
 
 
 def _weighted(data: Batch, weight: np.ndarray) -> Batch:
