@@ -15,13 +15,13 @@ from bnnood import Output, arht_test
 from bnnood.nn.layers import Dense, Params
 from bnnood.nn.sampler import sample_chunks
 from bnnood.nn.trained import TrainedNetwork, apply_scaled
-from bnnood.ood.detectron import make_detectron
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.tiles import join_rows, row_count
 from bnnood.stats.conformal import conformal_p_values
 from bnnood.training.schedule import Schedule
 from experiments.lib import common, image_presets
 from experiments.lib.bench import Bench
+from experiments.lib.detectron import make_detectron
 from experiments.lib.image_tasks import MNIST, Data, load_task
 from experiments.lib.mmd import MmdTest
 from experiments.lib.tables import Row, markdown_table, over_seeds

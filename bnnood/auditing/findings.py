@@ -11,8 +11,8 @@ from bnnood.auditing.reading import Reading
 from bnnood.data.inputs import Inputs
 from bnnood.data.labels import UNLABELLED
 from bnnood.noisy.judging import FEWEST_GROUPS, FEWEST_MEMBERS, LEAST_SKILL
+from bnnood.runtime.errors import listed
 
-_MOST_NAMED = 5
 _LITTLE_SKILL = 0.4
 
 
@@ -135,11 +135,10 @@ class Findings:
         cautions = []
         rare = np.unique(targets[~self.workings.is_judged & (targets != UNLABELLED)])
         if len(rare):
-            names = ", ".join(map(str, self.classes[rare[:_MOST_NAMED]]))
-            more = f" and {len(rare) - _MOST_NAMED:,} more" if len(rare) > _MOST_NAMED else ""
             cautions.append(
-                f"The labels {names}{more} were not judged. That takes two classes, each with "
-                f"{FEWEST_MEMBERS} inputs from {FEWEST_GROUPS} groups. Check them for misspellings."
+                f"The labels {listed(self.classes[rare].tolist())} were not judged. That takes two "
+                f"classes, each with {FEWEST_MEMBERS} inputs from {FEWEST_GROUPS} groups. "
+                "Check them for misspellings."
             )
         if self.workings.is_judged.any() and self.workings.skill < _LITTLE_SKILL:
             how = "no better than" if self.workings.skill <= LEAST_SKILL else "little better than"

@@ -13,12 +13,11 @@ from bnnood.data.inputs import Inputs
 from bnnood.data.tables.cells import is_number, level_of
 from bnnood.runtime import backend
 from bnnood.runtime.checks import require_finite
-from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.errors import BnnoodError, listed, warn
 from bnnood.runtime.tiles import power_of_two_below
 
 CHUNK_NUMBERS = 2**22
 _CHUNK_ROWS = 4096
-_MOST_NAMED = 6
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -200,11 +199,6 @@ class Conversion(NamedTuple):
                 f"The detector was fitted on {self.dtype} values from {low:g} to {high:g}, but got "
                 f"{rows.dtype} values on another scale in {inputs.name}. Scale them as for fitting."
             )
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def _in_order(fitted: tuple[str, ...] | None, inputs: Inputs) -> Inputs:

@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from bnnood.data import survey
-from bnnood.data.conversion import Conversion, listed
+from bnnood.data.conversion import Conversion
 from bnnood.data.inputs import Inputs
 from bnnood.features import columns as coding
 from bnnood.features.columns import Columns
 from bnnood.features.network import NetworkSource, choose_architecture
 from bnnood.features.source import Encoded, FeatureKind, SourceOptions
 from bnnood.runtime.checks import MAX_WIDTH, require_room
-from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.errors import BnnoodError, listed, warn
 from bnnood.runtime.storage import Saved, Tree
 
 logger = logging.getLogger("bnnood")

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from bnnood import Result
 from bnnood.report.figures import OUTLIER_COLOURS, plot_scores
-from bnnood.stats.metrics import roc
+from experiments.lib.ranking import roc
 from experiments.lib.tables import Row, grouped, over_seeds
 
 

@@ -14,9 +14,10 @@ from bnnood.ood.methods import METHODS
 from bnnood.stats import dirichlet, uncertainty
 from bnnood.stats.error_rates import realised_rates
 from bnnood.stats.flags import Rule
-from bnnood.stats.metrics import auroc, calibration_error, ranking_metrics
+from bnnood.stats.metrics import auroc
 from experiments.lib.bench import classifier_of
 from experiments.lib.image_tasks import Data
+from experiments.lib.ranking import calibration_error, ranking_metrics
 from experiments.lib.tables import Row
 
 ALPHA = 0.05

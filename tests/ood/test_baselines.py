@@ -19,10 +19,10 @@ from bnnood.nn.networks import Linear
 from bnnood.nn.sampler import Model, Output, sample
 from bnnood.nn.trained import MEMBERS, Scaling, TrainedNetwork
 from bnnood.ood.contract import Reference, keys_of
-from bnnood.ood.detectron import disagreement_loss, make_detectron
 from bnnood.ood.methods import METHODS, ensemble, evidential, kendall_gal, postnet, prior_network
 from bnnood.stats.conformal import conformal_p_values
 from bnnood.training.schedule import Schedule
+from experiments.lib.detectron import disagreement_loss, make_detectron
 
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
 DATA, CLASSES = blobs(3000, seed=0)

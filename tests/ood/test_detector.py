@@ -5,7 +5,7 @@ from synthetic import blobs, static, stripes
 import bnnood
 from bnnood import BnnoodError, BnnoodWarning
 from bnnood.ood.methods import METHODS
-from bnnood.stats.metrics import ranking_metrics
+from bnnood.stats.metrics import auroc
 
 IMAGES, LABELS = stripes(300, seed=1)
 DATA, CLASSES = blobs(600, seed=0)
@@ -63,7 +63,7 @@ def test_the_same_seed_gives_the_same_detector(embedding_detector):
 def test_images_without_labels_are_learned_by_rotation():
     detector = bnnood.fit(stripes(200, seed=0)[0], epochs=1)
     result = detector.score(np.concatenate([IMAGES[:50], static(50, seed=0)]))
-    assert ranking_metrics(result.score[:50], result.score[50:])["auroc"] > 0.95
+    assert auroc(result.score[:50], result.score[50:]) > 0.95
     assert result.prediction.tolist() == [None] * 100
 
 

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import softmax
 
 from bnnood.stats import dirichlet, uncertainty
-from bnnood.stats.metrics import calibration_error
+from experiments.lib.ranking import calibration_error
 
 
 def concentrations(lowest, highest, fewest=2, most=6):

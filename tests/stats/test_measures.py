@@ -6,9 +6,9 @@ from numpyro.distributions import Normal, kl_divergence
 from scipy import special, stats
 
 from bnnood.nn.posterior import posterior_kl
-from bnnood.stats.metrics import ranking_metrics
 from bnnood.stats.surprise import fit_surprise, surprise
 from bnnood.stats.uncertainty import log_doubt, predictive_entropy
+from experiments.lib.ranking import ranking_metrics
 
 
 @given(st.integers(0, 999))

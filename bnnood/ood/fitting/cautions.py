@@ -10,7 +10,7 @@ from bnnood.features.columns import is_continuous
 from bnnood.features.source import Source
 from bnnood.ood.calibration import Calibration
 from bnnood.ood.fitting.training_set import EncodedTrainingSet
-from bnnood.runtime.errors import warn
+from bnnood.runtime.errors import listed, warn
 
 logger = logging.getLogger("bnnood")
 
@@ -19,7 +19,6 @@ _FEWEST_FOR_LEVEL = 19
 _MANY_NEAR_COPIES = 0.2
 _RARE = 0.2
 """Relative to an equal share of the inputs."""
-_MOST_NAMED = 3
 
 
 def report_copies(training_set: EncodedTrainingSet) -> None:
@@ -89,14 +88,14 @@ def check_classes(
         problems.append(f"class {classes[index]} is only {share:.1%} of the data")
     if problems:
         warn(
-            f"The error rate holds over all classes together, and {_listed(problems)}. To hold it "
+            f"The error rate holds over all classes together, and {listed(problems, 3)}. To hold it "
             "within each class, fit with --per-class (per_class=True)."
         )
 
 
 def _check_strata(classes: np.ndarray, strata: np.ndarray, problems: list[str]) -> None:
     if problems:
-        warn(f"Even per class, {_listed(problems)}: it is mostly taken for others. Collect more.")
+        warn(f"Even per class, {listed(problems, 3)}: it is taken for others. Collect more.")
     sizes = np.bincount(strata, minlength=len(classes))
     small = [
         f"class {classes[index]} has {sizes[index]}"
@@ -105,7 +104,7 @@ def _check_strata(classes: np.ndarray, strata: np.ndarray, problems: list[str]) 
     if small:
         warn(
             f"A rate of 5% takes {_FEWEST_FOR_LEVEL} calibration inputs in each class, and "
-            f"{_listed(small)}. No input that is nearest to such a class can be flagged at 5%."
+            f"{listed(small, 3)}. No input that is nearest to such a class can be flagged at 5%."
         )
 
 
@@ -115,8 +114,3 @@ def _own_flags(calibration: Calibration) -> np.ndarray:
     strata = np.zeros(len(scores), int) if calibration.strata is None else calibration.strata
     p_values, least = calibration.p_values(scores, strata, np.zeros(len(scores), bool))
     return p_values - least <= _LEVEL  # Less `least`, since each has counted itself.
-
-
-def _listed(items: list[str]) -> str:
-    more = f" (and {len(items) - _MOST_NAMED:,} more)" if items[_MOST_NAMED:] else ""
-    return ", ".join(items[:_MOST_NAMED]) + more

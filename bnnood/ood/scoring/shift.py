@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import scipy  # Its parts load on first use.
 
+from bnnood.runtime.errors import listed
 from bnnood.runtime.tiles import join_rows
 from bnnood.stats import permutation
 from bnnood.stats.permutation import evidence, p_value
@@ -23,7 +24,6 @@ _FEW_PERMUTATIONS = 100
 _MANY_UNFAMILIAR = 0.25
 _FEW_EXTREME = 0.06
 """Of a batch, beyond the top 1% of ordinary scores. Hard classes alone may put that many there."""
-_MOST_NAMED = 5
 
 Cause = Literal["unfamiliar inputs", "class mix", "drift"]
 
@@ -231,8 +231,7 @@ def _mix_in_words(ordinary: Side, batch: Side, names: Names) -> str:
 
 def _drift_in_words(found: _Evidence, columns: tuple[str, ...], names: Names) -> str:
     if columns:
-        more = f" and {len(columns) - _MOST_NAMED:,} more" if columns[_MOST_NAMED:] else ""
-        return f"most of all in {', '.join(columns[:_MOST_NAMED])}{more}"
+        return f"most of all in {listed(columns)}"
     if p_value(found.familiar) <= _RESIDUAL_LEVEL:
         return "it is more familiar than expected, and may hold inputs that were fitted on"
     if p_value(found.unusual) <= _RESIDUAL_LEVEL:
