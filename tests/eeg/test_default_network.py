@@ -19,7 +19,7 @@ from bnnood.eeg.io.event_tables import write_event_table
 from bnnood.eeg.simulator.patient import make_patient, record
 from bnnood.eeg.training import any_montage
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Validation has")]
+pytestmark = pytest.mark.filterwarnings("ignore:Validation has")
 OPTIONS = {"folds": 2, "epochs": 1}
 
 
@@ -75,6 +75,7 @@ def test_it_resumes_and_refuses_other_settings(data, folds, command, monkeypatch
     assert eeg.evaluate(data, folds / "events")["sample"] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_review_finds_the_lost_mark_and_warns_of_a_model_that_knew_it(data, folds, model, tmp_path):
     doubts = eeg.review(folds, data, tmp_path / "doubts.tsv", report=tmp_path / "review.html")
     lost = read_corpus(data)[0].name
@@ -108,6 +109,7 @@ def test_the_order_of_channels_is_free_and_four_will_do(model, new, tmp_path):
     assert probability[truth].mean() > probability[~truth].mean() + 0.3
 
 
+@pytest.mark.slow
 def test_unreadable_eeg_is_neither_a_seizure_nor_quiet(model, new, tmp_path):
     traces = new[0].copy()
     start, stop = int(new[1].onset) + 10, int(new[1].onset) + 15
@@ -131,6 +133,7 @@ def test_unfamiliar_eeg_is_marked_and_loose_leads_are_no_seizure(model, new):
     assert not found.events
 
 
+@pytest.mark.slow
 def test_no_command_overwrites_a_label(data, folds, command, tmp_path):
     shutil.copytree(data, tmp_path / "eeg")
     label = min((tmp_path / "eeg").glob("sub-02/**/*.tsv"))
@@ -152,6 +155,7 @@ def test_no_command_overwrites_a_label(data, folds, command, tmp_path):
         command("eeg", "detect", model, recording.parent, "--out", "found")
 
 
+@pytest.mark.slow
 def test_four_bipolar_channels_with_validation_and_a_healthy_patient(data, tmp_path):
     for entry in read_corpus(data)[2:10]:
         signals = entry.recording.read(range(5), 0, 240)

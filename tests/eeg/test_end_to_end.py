@@ -5,7 +5,9 @@ import json
 import shutil
 from dataclasses import replace
 
+import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -15,6 +17,7 @@ from bnnood.eeg.events import to_mask
 from bnnood.eeg.inference import prediction
 from bnnood.eeg.io.corpus import read_corpus
 from bnnood.eeg.io.event_tables import read_event_table
+from bnnood.eeg.networks import NETWORKS, SeizureNetwork, band_power
 from bnnood.eeg.preprocessing.waveforms import Waveforms
 from bnnood.eeg.training import patients
 
@@ -147,3 +150,20 @@ def test_deepsoz_learns_the_onset_zone_with_its_detector_frozen(data, tmp_path):
 def test_bad_settings_are_named(data, options, message):
     with pytest.raises(BnnoodError, match=message):
         eeg.train(data, **options)
+
+
+class Loudness(nn.Module):
+    channels: tuple[str, ...]
+
+    @nn.compact
+    def __call__(self, clips):
+        return nn.Dense(8)(jnp.log(jnp.square(clips).mean(axis=-1) + 0.01))
+
+
+def test_a_new_network_needs_only_its_entry_in_the_table(data, tmp_path, monkeypatch):
+    monkeypatch.setitem(NETWORKS, "loudness", SeizureNetwork(Loudness, band_power.Head, 1e-2))
+    eeg.train(data, network="loudness", loss="pretrain", epochs=4).save(tmp_path / "model")
+    entry = read_corpus(data)[0]
+    probability = eeg.detect(tmp_path / "model", entry.recording).probability
+    is_marked = to_mask(entry.events, len(probability))
+    assert probability[is_marked].mean() > probability[~is_marked].mean() + 0.1

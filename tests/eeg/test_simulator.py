@@ -43,6 +43,21 @@ def test_label_noise_goes_the_way_its_name_says(noise, onset, severity, seed):
     }[noise]
 
 
+@pytest.mark.parametrize("severity", [0.2, 0.7])
+def test_random_label_noise_is_as_common_as_its_severity_says(severity):
+    rng, event = np.random.default_rng(0), Event(100, 140)
+
+    def drawn(noise):
+        return [mislabel(rng, event, 300, noise, severity) for _ in range(400)]
+
+    assert np.mean([not marks for marks in drawn("missed")]) == pytest.approx(severity, abs=0.07)
+    spurious = np.mean([len(marks) == 2 for marks in drawn("spurious")])
+    assert spurious == pytest.approx(severity, abs=0.07)
+    # Uniformly up to half the severity is cut from the seizure, and up to a minute's share added.
+    change = np.mean([mark.offset - mark.onset - 40 for (mark,) in drawn("mixed")])
+    assert change == pytest.approx(30 * severity - 41 * severity / 4, abs=1.5)
+
+
 def test_the_folder_keeps_true_labels_apart_and_is_never_overwritten(tmp_path):
     size = {"patients": 1, "recordings": 1, "seconds": 120}
     truth = bnnood.eeg.simulate(tmp_path / "over", **size)
