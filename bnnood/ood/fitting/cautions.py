@@ -88,8 +88,8 @@ def check_classes(
         problems.append(f"class {classes[index]} is only {share:.1%} of the data")
     if problems:
         warn(
-            f"The error rate holds over all classes together, and {listed(problems, 3)}. To hold it "
-            "within each class, fit with --per-class (per_class=True)."
+            f"The error rate holds over all classes together, and {listed(problems, 3)}. To hold "
+            "it within each class, fit with --per-class (per_class=True)."
         )
 
 
