@@ -58,6 +58,7 @@ def as_slurm_tasks(folder, *commands):
         with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
             break
     step = {
+        "BNNOOD_SLURM": "1",
         "SLURM_JOB_ID": str(port),
         "SLURM_STEP_NODELIST": "127.0.0.1",
         "SLURM_NTASKS": str(len(commands)),

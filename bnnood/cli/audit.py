@@ -8,8 +8,7 @@ from typer import Argument, Option
 import bnnood
 from bnnood.cli.guard import Groups, Report, SkipUnreadable, Table
 from bnnood.cli.messages import announce_written, printable
-from bnnood.cli.preparation import prepare
-from bnnood.runtime.errors import BnnoodError
+from bnnood.cli.preparation import Overwrite, prepare
 
 _LISTED = 10
 _LISTED_PAIRS = 3
@@ -36,11 +35,14 @@ def audit(
     groups: Groups = None,
     seed: Annotated[int, Option(help="Fixes the folds and the training.")] = 0,
     skip_unreadable: SkipUnreadable = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Find wrong labels, strangers and duplicates. Your files are never changed."""
-    written = [path for path in (out, report) if path]
-    _require_no_input(written, data)
-    prepare([out, report], [data, Path(groups) if groups else None])
+    prepare(
+        [(out, "table of an audit"), (report, "report")],
+        [data, Path(groups) if groups else None],
+        overwrite,
+    )
     found = bnnood.audit(
         data, encoder=encoder, groups=groups, seed=seed, skip_unreadable=skip_unreadable
     )
@@ -48,18 +50,7 @@ def audit(
     _print_summary(found)
     if report is not None:
         found.write_report(report)
-    announce_written(written)
-
-
-def _require_no_input(written: list[Path], data: Path) -> None:
-    from bnnood.data.images.image_files import SUFFIXES
-    from bnnood.data.opening import PARQUET_SUFFIXES
-    from bnnood.runtime.storage import real_path
-
-    for path in written:
-        is_input = real_path(path).suffix.lower() in (*SUFFIXES, *PARQUET_SUFFIXES)
-        if data.is_dir() and is_input and path.exists():
-            raise BnnoodError(f"Writing {path} would overwrite data. Choose another path.")
+    announce_written([out, report])
 
 
 def _print_summary(found: "bnnood.Audit") -> None:

@@ -9,7 +9,7 @@ from typer import Argument, Option
 import bnnood
 from bnnood.cli import eeg_scores
 from bnnood.cli.messages import printable
-from bnnood.cli.preparation import prepare
+from bnnood.cli.preparation import Outputs, Overwrite, prepare
 from bnnood.runtime.errors import BnnoodError
 
 app = typer.Typer(
@@ -112,9 +112,11 @@ def train(
         Path | None, Option(help="A folder to save each epoch in, and resume from after a kill.")
     ] = None,
     skip_unreadable: SkipUnreadable = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Train a seizure detector, and save it."""
-    prepare([out, checkpoint and checkpoint / "pretrain.safetensors"], [data, validation])
+    first_stage = checkpoint and checkpoint / "pretrain.safetensors"
+    prepare([(out, "seizure model"), (first_stage, "checkpoint")], [data, validation], overwrite)
     from bnnood.eeg.io.folders import protect_labels
 
     protect_labels([out])
@@ -158,7 +160,7 @@ def cross_validate(
     skip_unreadable: SkipUnreadable = False,
 ) -> None:
     """Score each patient by a model that never saw them."""
-    prepare([out / "folds.json"], [data])
+    prepare([(out / "folds.json", "list of folds")], [data])
     scores = bnnood.eeg.cross_validate(
         data,
         out,
@@ -193,12 +195,16 @@ def detect(
     channels: Channels = None,
     annotator: Annotator = None,
     skip_unreadable: SkipUnreadable = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Find the seizures in recordings of any length."""
-    if recording.is_dir():
+    if recording.expanduser().is_dir():
         if report or annotations:
             raise BnnoodError("A report is for one recording. Give a file, not a folder.")
-        prepare([], [])
+        from bnnood.eeg.io.folders import events_name, find_recordings
+
+        tables = {out / events_name(name) for name in find_recordings(recording)}
+        prepare([one for table in sorted(tables) for one in _detected(table)], [file], overwrite)
         found = bnnood.eeg.detect_folder(
             file,
             recording,
@@ -210,7 +216,7 @@ def detect(
         print(f"Events: {sum(map(len, found.values()))}, in {len(found)} recordings.")
         print(f"Wrote a TSV for each to the folder {out}.")
         return
-    prepare([out, report], [file, recording, annotations])
+    prepare([*_detected(out), (report, "report")], [file, recording, annotations], overwrite)
     detection = bnnood.eeg.detect(
         file,
         recording,
@@ -239,10 +245,11 @@ def review(
     top: Annotated[int, Option(help="The most stretches to list.")] = 200,
     annotator: Annotator = None,
     skip_unreadable: SkipUnreadable = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """List the given labels that the model doubts most."""
     own_files = [file / "folds.json", *file.glob("fold-*")] if file.is_dir() else [file]
-    prepare([out, report], [data, *own_files])
+    prepare([(out, "table of doubts"), (report, "report")], [data, *own_files], overwrite)
     doubts = bnnood.eeg.review(
         file,
         data,
@@ -267,9 +274,10 @@ def evaluate(
     hypothesis: Annotated[Path, Argument(metavar="HYPOTHESIS_DIR", help="The detected events.")],
     out: Annotated[Path | None, Option(help="A JSON file to write.")] = None,
     annotator: Annotator = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Give SzCORE's sample and event scores, and the latency."""
-    prepare([out], [reference, hypothesis])
+    prepare([(out, "seizure evaluation")], [reference, hypothesis], overwrite)
     from bnnood.eeg.evaluation import event_tables, write_scores
     from bnnood.eeg.io.folders import protect_labels
 
@@ -278,6 +286,15 @@ def evaluate(
     eeg_scores.print_scores(scores)
     if out is not None:
         write_scores(out, scores)
+
+
+def _detected(events: Path) -> Outputs:
+    """What is written for one recording."""
+    from bnnood.eeg.detection import quality_path
+
+    is_plain = events.is_file() or not events.exists()  # Nothing goes beside /dev/stdout.
+    quality = quality_path(events) if is_plain else None
+    return [(events, "table of events"), (quality, "table of quality")]
 
 
 def _print_detection(detection: "bnnood.eeg.Detection", out: Path) -> None:

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import bnnood
 from bnnood.cli.messages import announce_written, printable
-from bnnood.cli.preparation import prepare_together
+from bnnood.cli.preparation import Overwrite, prepare_together
 from bnnood.runtime.errors import BnnoodError
 
 _DATA_FORMS = "a folder of images, one image, an .npz, an .npy, a CSV or a Parquet file."
@@ -97,10 +97,13 @@ def fit(
     no_head: Annotated[
         bool, Option("--no-head", help="For --model: it returns an embedding, not logits.")
     ] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Learn what is ordinary, and save a detector."""
     prepare_together(
-        [out, checkpoint], [data, calibration, model, Path(groups) if groups else None]
+        [(out, "detector"), (checkpoint, "checkpoint")],
+        [data, calibration, model, Path(groups) if groups else None],
+        overwrite,
     )
     features = feature_layers and [name.strip() for name in feature_layers.split(",")]
     named = {"embedding": embedding_layer, "logits": logits_layer, "features": features}
@@ -151,6 +154,7 @@ def score(
         float,
         Option(min=0.001, max=0.05, help="An ordinary batch's chance of counting as shifted."),
     ] = 0.01,
+    overwrite: Overwrite = False,
 ) -> None:
     """Score new inputs, and flag the unfamiliar ones."""
     from bnnood.ood.report.summary import Summary
@@ -159,8 +163,8 @@ def score(
 
     is_named = (fdr, fwer, alpha) != (None, None, None)
     rule = make_rule(fdr if is_named else DEFAULT_FDR, fwer, alpha, procedure)
-    written = [out, report, json_file]
-    prepare_together(written, [file, data, model])
+    outputs = [(out, "table of scores"), (report, "report"), (json_file, "summary of scores")]
+    prepare_together(outputs, [file, data, model], overwrite)
     detector = bnnood.load(file, model=model, encoder=encoder)
     result = detector.score(data, skip_unreadable=skip_unreadable)
     summary = Summary(result, rule, shift_level)
@@ -174,7 +178,7 @@ def score(
         from bnnood.ood.report.html import write_summary
 
         write_summary(summary, report)
-    announce_written(written)
+    announce_written([out, report, json_file])
     raised = {Alarm.flag: summary.flags.any(), Alarm.shift: summary.is_shifted}
     if any(raised[alarm] for alarm in fail_on or ()):
         raise typer.Exit(ALARM_STATUS)
@@ -191,11 +195,12 @@ def evaluate(
     encoder: EncoderFolder = None,
     model: ModelFile = None,
     skip_unreadable: SkipUnreadable = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Measure a detector on your own ordinary inputs and known outliers."""
     from bnnood.runtime.storage import write_json
 
-    prepare_together([json_file], [file, ordinary, outliers, model])
+    prepare_together([(json_file, "evaluation")], [file, ordinary, outliers, model], overwrite)
     detector = bnnood.load(file, model=model, encoder=encoder)
     found = bnnood.evaluate(
         detector, ordinary, outliers, alpha=alpha, skip_unreadable=skip_unreadable
@@ -212,9 +217,10 @@ def recalibrate(
     encoder: EncoderFolder = None,
     skip_unreadable: SkipUnreadable = False,
     model: ModelFile = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Replace the calibration data, without retraining."""
-    prepare_together([out], [data, model])
+    prepare_together([(out, "detector")], [data, model], overwrite)
     detector = bnnood.load(file, model=model, encoder=encoder)
     _save(detector.recalibrate(data, skip_unreadable=skip_unreadable), out)
 

@@ -14,7 +14,7 @@ from typer import Option
 
 from bnnood.cli import audit, eeg, guard
 from bnnood.cli.messages import plain_errors
-from bnnood.cli.preparation import prepare
+from bnnood.cli.preparation import Overwrite, prepare
 
 app = typer.Typer(
     help="Know when not to trust a model or a label.",
@@ -38,9 +38,10 @@ def _options(
 @app.command()
 def demo(
     out: Annotated[Path, Option(help="The folder for the figure.")] = Path("bnnood-demo"),
+    overwrite: Overwrite = False,
 ) -> None:
     """Run the whole job on bundled handwritten digits, offline."""
-    prepare([out / "flagged.png"], [])
+    prepare([(out / "flagged.png", "figure")], [], overwrite)
     from bnnood.cli.demo import run_demo
 
     run_demo(out)

@@ -18,7 +18,7 @@ from bnnood.eeg.recording import Recording
 from bnnood.eeg.training.plan import channel_names
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.progress import progress_bar
-from bnnood.runtime.storage import PathLike
+from bnnood.runtime.storage import PathLike, real_path
 
 
 def detect(
@@ -82,7 +82,7 @@ def detect_folder(
     """Write a TSV for each recording below `data` to its place below `out`, for `evaluate`."""
     trained = _with_threshold(model, threshold)
     paths = find_recordings(data)
-    if Path(out).is_file() or Path(out).resolve() == Path(data).expanduser().resolve():
+    if real_path(out).is_file() or real_path(out) == real_path(data):
         raise BnnoodError(f"Cannot write the events into {out}. Give a folder of their own.")
     targets = {name: Path(out, events_name(name)) for name in paths}
     protect_labels(targets.values())
@@ -99,7 +99,7 @@ def write_detection(
     out: PathLike, model: SeizureModel, recording: Recording, detection: Detection
 ) -> None:
     write_event_table(out, detection.events, recording.duration, recording.start)
-    if model.checks_quality and Path(out).is_file():  # Not beside /dev/stdout.
+    if model.checks_quality and Path(out).expanduser().is_file():  # Not beside /dev/stdout.
         write_table(quality_path(out), Stretch._fields, detection.stretches)
 
 

@@ -19,7 +19,8 @@ _LEAST_HOT = 1.6
 
 def save_figure(figure: Figure, path: PathLike) -> None:
     with atomic_path(path) as partial:
-        figure.savefig(partial, dpi=110)
+        # By this, a command knows the figure for its own.
+        figure.savefig(partial, dpi=110, metadata={"Software": "bnnood"})
 
 
 def plain_label(name: object, longest: int = 18) -> str:

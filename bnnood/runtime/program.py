@@ -8,8 +8,10 @@ from pathlib import Path
 import jax
 
 from bnnood.runtime.backend import usable_cores
+from bnnood.runtime.cache import cache_folder, private_folder
 
 _MOST_CPU_DEVICES = 8
+_COMPILED = "compiled"
 MAX_CACHE_BYTES = 2**29
 _DAMAGED_ENTRY = re.compile(r"Error reading persistent compilation cache entry for '(.+?)':")
 
@@ -23,7 +25,7 @@ def own_cache_folder() -> Path | None:
     """Where compiled code is kept, if it was `configure_program` that chose the place."""
     named = jax.config.values["jax_compilation_cache_dir"]
     with contextlib.suppress(RuntimeError):  # There may be no home.
-        return Path(named) if named == str(_cache_folder()) else None
+        return Path(named) if named == str(cache_folder(_COMPILED)) else None
     return None
 
 
@@ -33,7 +35,7 @@ def heal_compiled_code(warning: str) -> bool:
     if not damaged or own_cache_folder() is None:
         return False
     with contextlib.suppress(OSError):
-        for entry in _cache_folder().iterdir():
+        for entry in cache_folder(_COMPILED).iterdir():
             if entry.name.startswith(f"{damaged[1]}-"):
                 entry.unlink(missing_ok=True)
     return True
@@ -51,16 +53,10 @@ def _keep_compiled_code() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     with contextlib.suppress(OSError, RuntimeError):  # A read-only home only costs time.
-        folder = _cache_folder()
-        folder.mkdir(parents=True, exist_ok=True)
+        folder = private_folder(_COMPILED)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
         _drop_oldest(folder)
-
-
-def _cache_folder() -> Path:
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-    return caches / "bnnood" / "compiled"
 
 
 def _drop_oldest(folder: Path) -> None:

@@ -24,13 +24,13 @@ VERSION_1_STREAMS = (0.198907, -0.770177, -1.258733, 3552963.0)
 def pinned_settings() -> Iterator[None]:
     """JAX's defaults, in this thread, for every setting that changes a draw or a result.
 
+    The precision of products is left alone, since the user's own model may need the one they set.
     It is also a decorator. It cannot be entered inside `jit`.
     """
     with (
         jax.enable_x64(False),
         jax.threefry_partitionable(True),
         jax.default_prng_impl(GENERATOR),
-        jax.default_matmul_precision(None),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
     ):

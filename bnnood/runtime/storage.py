@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import secrets
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -15,6 +14,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from bnnood.runtime import partial_files
 from bnnood.runtime.errors import BnnoodError
 
 PathLike = str | os.PathLike[str]
@@ -39,14 +39,16 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         yield target  # Such as /dev/null or a pipe, which must not be replaced.
         return
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".partial-{secrets.token_hex(4)}{Path(path).suffix}")
+    partial_files.remove_abandoned(target.parent)
+    partial = partial_files.new_path(target.parent, Path(path).suffix)
     try:
-        yield partial
-        with partial.open("r+b") as file:
-            os.fsync(file.fileno())
-        if target.exists():
-            _inherit(target, partial)
-        partial.replace(target)
+        with partial_files.claimed(partial):
+            yield partial
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
+            if target.exists():
+                _inherit(target, partial)
+            partial.replace(target)
     except OSError as error:
         if error.errno is None or error.filename not in (None, str(partial)):
             raise
@@ -56,8 +58,8 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
 
 
 def real_path(path: PathLike) -> Path:
-    """Where a symbolic link leads, so that writing keeps the link."""
-    target = Path(os.path.realpath(path))
+    """Where `~` and symbolic links lead, so that writing keeps a link."""
+    target = Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
     if any(part.is_symlink() for part in (target, *target.parents)):
         raise BnnoodError(f"{path} is a symbolic link that leads back to itself. Remove it.")
     return target
@@ -95,11 +97,12 @@ def save(path: PathLike, kind: str, version: int, header: Mapping[str, Any], arr
 
 def load(path: PathLike, kind: str, newest_version: int) -> Saved:
     """Read what `save` wrote, refusing a damaged file, another kind or a newer version."""
-    if not Path(path).is_file():
-        problem = f"{path} is a folder" if Path(path).is_dir() else f"There is no file at {path}"
+    target = real_path(path)
+    if not target.is_file():
+        problem = f"{path} is a folder" if target.is_dir() else f"There is no file at {path}"
         raise BnnoodError(f"{problem}. Give the path of a saved {kind}.")
     try:
-        with safetensors.safe_open(path, framework="numpy") as file:
+        with safetensors.safe_open(target, framework="numpy") as file:
             metadata = file.metadata() or {}
             if "bnnood" not in metadata:
                 raise BnnoodError(f"{path} is a safetensors file, but not a bnnood {kind}.")

@@ -101,6 +101,18 @@ def test_a_model_that_gives_nan_later_is_named():
     assert result.p_value[2] == 1 / 101
 
 
+def test_the_users_precision_of_products_reaches_their_model():
+    seen = set()
+
+    def watched(key, x):
+        seen.add(jax.config.jax_default_matmul_precision)
+        return noisy(key, x)
+
+    with jax.default_matmul_precision("highest"):
+        bnnood.fit(DATA, model=watched, calibration=HELD_OUT, method="energy")
+    assert seen == {"highest"}
+
+
 def test_identical_draws_are_explained():
     with pytest.warns(BnnoodWarning, match="no dropout"):
         detector = bnnood.fit(DATA, model=lambda key, x: x, calibration=HELD_OUT)

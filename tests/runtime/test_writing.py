@@ -1,11 +1,14 @@
 import errno
 import os
+import signal
 import stat
+import subprocess
+import sys
 
 import pytest
 
 from bnnood import BnnoodError
-from bnnood.runtime import program, storage
+from bnnood.runtime import cache, program, storage
 from bnnood.runtime.checks import MAX_FIT_BYTES, require_room
 
 
@@ -41,6 +44,36 @@ def test_a_full_disk_names_the_file_and_keeps_the_old_one(tmp_path, monkeypatch)
     with pytest.raises(OSError, match=r"No space left.*scores\.csv"):
         storage.write_text(tmp_path / "scores.csv", "new")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_the_next_write_removes_what_a_kill_left_but_not_what_is_being_written(tmp_path):
+    script = (
+        "import os, sys; from bnnood.runtime.storage import atomic_path\n"
+        "with atomic_path(sys.argv[1]) as path: path.write_text('half'); os.kill(os.getpid(), 9)"
+    )
+    killed = subprocess.run([sys.executable, "-c", script, tmp_path / "a.csv"], check=False)
+    assert killed.returncode == -signal.SIGKILL
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["half"]
+    with storage.atomic_path(tmp_path / "b.csv") as partial:
+        partial.write_text("b")
+        storage.write_text(tmp_path / "a.csv", "a")
+    assert sorted(path.read_text() for path in tmp_path.iterdir()) == ["a", "b"]
+
+
+def test_the_cache_is_its_owners_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    folder = cache.private_folder("compiled")
+    (folder / "entry").touch()
+    assert list(cache.private_folder("compiled").iterdir()) == [folder / "entry"]
+
+    for level in (folder, folder.parent):
+        level.chmod(0o775)
+    assert list(cache.private_folder("compiled").iterdir()) == []  # Anyone may have put it there.
+    assert {stat.S_IMODE(level.stat().st_mode) for level in (folder, folder.parent)} == {0o700}
+
+    monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
+    with pytest.raises(PermissionError):
+        cache.private_folder("compiled")
 
 
 def test_a_size_just_over_a_limit_reads_as_larger():

@@ -93,7 +93,8 @@ def protect_labels(
     taken = {real_path(path) for path in read if path is not None}
     for output in filter(None, outputs):
         target = real_path(output)
-        if target.is_file() and (target in taken or _is_data(Path(output)) or _is_data(target)):
+        named = Path(output).expanduser()
+        if target.is_file() and (target in taken or _is_data(named) or _is_data(target)):
             raise BnnoodError(
                 f"Writing {output} would overwrite a recording or its annotations. Choose another "
                 "path."
