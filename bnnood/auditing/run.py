@@ -1,6 +1,7 @@
 """From a labelled data set to its `Audit`."""
 
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from bnnood.data.groups import groups_of
 from bnnood.data.labels import UNLABELLED, given_labels, require_one_spelling
 from bnnood.data.opening import open_inputs
 from bnnood.data.tables.delimited import write_table
+from bnnood.data.tables.reading import TableOptions
 from bnnood.noisy.probe import judge_features
 from bnnood.noisy.transitions import expected_counts
 from bnnood.runtime.checks import require_seed
@@ -69,6 +71,8 @@ def audit(
     groups: ArrayLike | PathLike | None = None,
     seed: int = 0,
     skip_unreadable: bool = False,
+    columns: Mapping[Any, str] | None = None,
+    encoding: str | None = None,
 ) -> Audit:
     """Find the wrong labels, the strangers and the duplicates in a data set. Nothing is changed.
 
@@ -83,13 +87,16 @@ def audit(
         groups: A patient, video or the like for each input, in any form that `fit` takes.
         seed: Fixes the folds and the training.
         skip_unreadable: Warn about a broken image file and go on, instead of stopping.
+        columns: Roles for a table's columns, as in `fit`.
+        encoding: Of a table's text file, such as "cp1252". The default is UTF-8.
     """
     require_seed(seed)
-    inputs = open_inputs(data, skip_unreadable=skip_unreadable)
+    tables = TableOptions(columns, encoding)
+    inputs = open_inputs(data, skip_unreadable=skip_unreadable, tables=tables)
     given = given_labels(inputs, labels)
     _require_size(len(inputs), len(given.classes))
     require_one_spelling(given.classes, "labels")
-    given_groups = groups_of(inputs, groups)
+    given_groups = groups_of(inputs, groups, encoding)
     reading = read_inputs(inputs, encoder)
     logger.info("Inputs: %s; classes: %s.", f"{len(inputs):,}", f"{len(given.classes):,}")
 

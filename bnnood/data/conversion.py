@@ -4,21 +4,20 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from bnnood.data.images import image_files, pixels
 from bnnood.data.inputs import Inputs
-from bnnood.data.tables.cells import is_number, level_of
+from bnnood.data.tables.fitted import FittedTable, require_no_text
 from bnnood.runtime import backend
 from bnnood.runtime.checks import require_finite
-from bnnood.runtime.errors import BnnoodError, listed, warn
+from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.tiles import power_of_two_below
 
 CHUNK_NUMBERS = 2**22
 _CHUNK_ROWS = 4096
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 class Conversion(NamedTuple):
@@ -45,6 +44,12 @@ class Conversion(NamedTuple):
     """Of the embedding, the logits and the features. A part that is absent has 0."""
     jpeg_oversampling: int = image_files.JPEG_OVERSAMPLING
     """A large JPEG is decoded at a fraction of its size, but at least this many times `shape`."""
+    schema: tuple[dict[str, Any], ...] | None = None
+    """The role and type of each column of the fitted table, also of those that are no features."""
+
+    @property
+    def table(self) -> FittedTable:
+        return FittedTable(self.columns, self.levels, self.takes_gaps, self.schema)
 
     def batched(self, inputs: Inputs) -> Inputs:
         """With a batch axis and the fitted order of columns. Other kinds and shapes are refused."""
@@ -63,13 +68,14 @@ class Conversion(NamedTuple):
                     "bnnood.Output or in an .npz."
                 )
             return inputs
+        inputs = self.table.matched(inputs)
+        assert inputs.array is not None
         shape = inputs.array.shape
         if self._is_single(inputs.array):
             inputs = replace(
                 inputs, array=np.asarray(inputs.array)[None], ids=range(1), labels=None
             )
             shape = (1, *shape)
-        inputs = _in_order(self.columns, inputs)
         if self.kind == "image" and len(shape) <= 2:
             raise BnnoodError(
                 f"The detector was fitted on images, but {inputs.name} has the shape {shape} of a "
@@ -132,8 +138,8 @@ class Conversion(NamedTuple):
     def _convert_rows(self, inputs: Inputs, start: int, stop: int) -> np.ndarray:
         rows = inputs.rows(start, stop)
         if self.kind == "table":
-            return self._table_rows(rows, inputs, start)
-        _require_no_text(inputs, inputs.levels or ())
+            return self.table.coded(rows, inputs, start)
+        require_no_text(inputs)
         if self.kind == "outputs":
             parts = (part for part in (inputs.logits, inputs.features) if part is not None)
             rows = np.hstack([rows, *(part[start:stop] for part in parts)], dtype=np.float64)
@@ -154,22 +160,8 @@ class Conversion(NamedTuple):
             )
         return pixels.conform(scaled, self.shape)
 
-    def _table_rows(self, rows: np.ndarray, inputs: Inputs, start: int) -> np.ndarray:
-        """In float64, and with each category as its index among the fitted ones, or as -1."""
-        values = rows.astype(np.float64)
-        may_have_gaps = self.takes_gaps or inputs.levels is not None
-        is_refused = np.abs(values) > _LARGEST if may_have_gaps else ~(np.abs(values) <= _LARGEST)
-        if is_refused.any():
-            require_finite(np.where(is_refused, np.nan, 0), inputs.name, start)
-        fitted = {column: own for column, own in enumerate(self.levels or ()) if own is not None}
-        given = inputs.levels or {}
-        _require_no_text(inputs, given.keys() - fitted)
-        for column, own in fitted.items():
-            values[:, column] = _recoded(values[:, column], given.get(column), own)
-        return values
-
     def column_name(self, column: int) -> str:
-        return self.columns[column] if self.columns else f"column {column}"
+        return self.table.column_name(column)
 
     def _is_single(self, array: np.ndarray) -> bool:
         shape = array.shape
@@ -201,54 +193,9 @@ class Conversion(NamedTuple):
             )
 
 
-def _in_order(fitted: tuple[str, ...] | None, inputs: Inputs) -> Inputs:
-    given = inputs.columns
-    if not fitted or not given or tuple(given) == fitted:
-        return inputs
-    if sorted(fitted) == sorted(set(given)) == sorted(given):
-        assert inputs.array is not None
-        order = [given.index(name) for name in fitted]
-        levels = {order.index(column): own for column, own in (inputs.levels or {}).items()}
-        return replace(inputs, array=inputs.array[:, order], columns=fitted, levels=levels)
-    missing = [name for name in fitted if name not in given]
-    extra = [name for name in given if name not in fitted]
-    problems = [f"it lacks {listed(missing)}"] if missing else []
-    problems += [f"it adds {listed(extra)}"] if extra else []
-    message = (
-        f"The columns of {inputs.name} differ from the fitted ones: "
-        f"{', and '.join(problems) or 'it has repeated names'}."
-    )
-    if len(missing) < len(fitted) or len(given) != len(fitted):
-        raise BnnoodError(f"{message} Use the same names.")
-    if not (all(map(str.isdigit, fitted)) or all(map(str.isdigit, given))):
-        warn(f"{message} They share no name, so they are matched by position.")
-    return inputs
-
-
 def _parts(widths: tuple[int, ...]) -> str:
     named = zip(("embeddings", "logits", "features"), widths, strict=True)
     return " and ".join(f"{name} of width {width}" for name, width in named if width)
-
-
-def _require_no_text(inputs: Inputs, columns_of_text: Iterable[int]) -> None:
-    for column in columns_of_text:
-        assert inputs.levels is not None
-        assert inputs.columns is not None
-        text = next(level for level in inputs.levels[column] if not is_number(level))
-        raise BnnoodError(
-            f"Column {inputs.columns[column]} of {inputs.name} holds {text[:40]!r}, where the "
-            "detector takes numbers. Correct it, or fit again on a table like this one."
-        )
-
-
-def _recoded(codes: np.ndarray, given: Sequence[str] | None, fitted: Sequence[str]) -> np.ndarray:
-    index = {level: number for number, level in enumerate(fitted)}
-    is_present = ~np.isnan(codes)
-    distinct, position = np.unique(codes[is_present], return_inverse=True)
-    names = [level_of(code) if given is None else given[int(code)] for code in distinct]
-    recoded = codes.copy()
-    recoded[is_present] = np.array([index.get(name, -1) for name in names])[position]
-    return recoded
 
 
 def _within_limits(rows: np.ndarray, dtype: str) -> bool:

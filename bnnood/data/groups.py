@@ -13,7 +13,7 @@ from bnnood.data.tables.delimited import read_rows
 from bnnood.runtime.errors import BnnoodError
 
 
-def groups_of(inputs: Inputs, given: Any) -> np.ndarray | None:
+def groups_of(inputs: Inputs, given: Any, encoding: str | None = None) -> np.ndarray | None:
     values = inputs.groups if given is None else given
     if isinstance(values, str) and values == "folder":
         if inputs.array is not None or not isinstance(inputs.picture(0), Path):

@@ -26,9 +26,13 @@ class Inputs:
     labels: Any = None
     groups: Any = None
     columns: Sequence[str] | None = None
-    """The names of a table's columns."""
+    """The names of a table's features."""
     levels: Mapping[int, Sequence[str]] | None = None
     """For each column of text, the values that it indexes. Not None if NaN is surely a gap."""
+    schema: tuple[dict[str, Any], ...] | None = None
+    """The role and type of each of a table's columns. Only the features are in `array`."""
+    times: np.ndarray | None = None
+    """Float64, from a table's time column or else its running number. NaN where it is missing."""
     logits: np.ndarray | None = None
     """These and `features` are there if `array` holds embeddings that came with them."""
     features: np.ndarray | None = None
@@ -68,7 +72,7 @@ class Inputs:
 
     def copy_of(self, row: int) -> Self:
         """One input, which does not keep the others in memory."""
-        bare = replace(self, ids=[self.ids[row]], labels=None, groups=None)
+        bare = replace(self, ids=[self.ids[row]], labels=None, groups=None, times=None)
         if self.array is None:
             return replace(bare, pictures=[self.picture(row)])
         return replace(bare, array=self.rows(row, row + 1).copy(), logits=None, features=None)

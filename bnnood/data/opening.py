@@ -15,32 +15,39 @@ from bnnood.data.images.image_files import Picture
 from bnnood.data.inputs import Inputs
 from bnnood.data.npz import map_npy, read_npz
 from bnnood.data.records import INPUT, Record, as_record, is_record
-from bnnood.data.tables.files import read_csv, read_parquet
-from bnnood.data.tables.frames import Table, as_frame, table_inputs
+from bnnood.data.tables.reading import TABLE_FILES, TableOptions, is_table, open_table, with_roles
 from bnnood.runtime.checks import as_numbers
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.progress import progress_bar
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
-PARQUET_SUFFIXES = (".parquet", ".pq")
+_NO_OPTIONS = TableOptions()
 
 
-def open_inputs(data: Any, name: str = "the data", skip_unreadable: bool = False) -> Inputs:
+def open_inputs(
+    data: Any,
+    name: str = "the data",
+    skip_unreadable: bool = False,
+    tables: TableOptions = _NO_OPTIONS,
+) -> Inputs:
     """docs/files.md lists what `data` may be. An iterable is read to its end, and held."""
+    return with_roles(_open(data, name, skip_unreadable, tables), tables)
+
+
+def _open(data: Any, name: str, skip_unreadable: bool, tables: TableOptions) -> Inputs:
     if isinstance(data, Inputs):
         return data
     if isinstance(data, str | os.PathLike):
-        return _from_path(Path(data).expanduser(), skip_unreadable)
+        return _from_path(Path(data).expanduser(), skip_unreadable, tables)
     if image_files.is_picture(data):
         return _from_pictures([data], name, skip_unreadable)
     if image_files.are_pictures(data):
         return _from_pictures(list(data), name, skip_unreadable)
-    if (frame := as_frame(data)) is not None:
-        return table_inputs(Table(frame, name))
+    if is_table(data):
+        return open_table(data, name, tables)
     if is_record(data):
-        return _from_record(as_record(data, name), name, skip_unreadable)
+        return _from_record(as_record(data, name), name, skip_unreadable, tables)
     if is_stream_of_inputs(data):
-        return _from_record(streams.whole(data, name), name, skip_unreadable)
+        return _from_record(streams.whole(data, name), name, skip_unreadable, tables)
     return _from_array(as_numbers(data, name), name)
 
 
@@ -48,24 +55,26 @@ def is_stream_of_inputs(data: Any) -> bool:
     return not isinstance(data, Inputs) and streams.is_stream(data)
 
 
-def open_pieces(stream: Any, name: str, skip_unreadable: bool) -> Iterator[Inputs]:
+def open_pieces(
+    stream: Any, name: str, skip_unreadable: bool, tables: TableOptions = _NO_OPTIONS
+) -> Iterator[Inputs]:
     """An iterable's inputs, a bounded number at a time. Row numbers run on across the pieces."""
     start = 0
     for record in streams.pieces(stream, name):
         piece_name = f"{name} from input {start:,} on" if start else name
-        piece = _from_record(record, piece_name, skip_unreadable)
+        piece = _from_record(record, piece_name, skip_unreadable, tables)
         if isinstance(piece.ids, range):
             piece = replace(piece, ids=range(start, start + len(piece)))
         start += len(piece)
         yield piece
 
 
-def _from_path(path: Path, skip_unreadable: bool) -> Inputs:
+def _from_path(path: Path, skip_unreadable: bool, tables: TableOptions) -> Inputs:
     if not path.exists():
         raise BnnoodError(f"There is no file or folder at {path}.")
     suffix = path.suffix.lower()
-    if suffix in PARQUET_SUFFIXES:  # Spark writes a folder of parts under such a name.
-        return table_inputs(read_parquet(path))
+    if is_table(path):
+        return open_table(path, str(path), tables)
     if path.is_dir():
         return _from_folder(path, path, image_files.find_images(path), skip_unreadable)
     if suffix in image_files.SUFFIXES:
@@ -76,12 +85,10 @@ def _from_path(path: Path, skip_unreadable: bool) -> Inputs:
         return _from_array(mapped, str(path), from_file=True)
     if suffix == ".npz":
         record = as_record(read_npz(path), str(path))
-        return replace(_from_record(record, str(path), False), from_file=True)
-    if suffix in TABLE_SUFFIXES:
-        return table_inputs(read_csv(path))
+        return replace(_from_record(record, str(path), False, tables), from_file=True)
     raise BnnoodError(
-        f"Cannot read {path}. Give a folder of images, one image, an .npz, an .npy, a .parquet or "
-        "a .csv (a spreadsheet can save one)."
+        f"Cannot read {path}. Give a folder of images, one image, an .npz, an .npy or "
+        f"{TABLE_FILES}."
     )
 
 
@@ -91,7 +98,7 @@ def _from_array(array: np.ndarray, name: str, from_file: bool = False) -> Inputs
     return Inputs(name, range(len(array)), array, from_file=from_file)
 
 
-def _from_record(record: Record, name: str, skip_unreadable: bool) -> Inputs:
+def _from_record(record: Record, name: str, skip_unreadable: bool, tables: TableOptions) -> Inputs:
     about = {f"{part}s": record[part] for part in ("label", "group", "id") if part in record}
     if "ids" in about:
         if np.shape(about["ids"]) != (len(record[INPUT]),):
@@ -99,7 +106,7 @@ def _from_record(record: Record, name: str, skip_unreadable: bool) -> Inputs:
         about["ids"] = np.asarray(about["ids"]).astype(str)
     if image_files.are_pictures(record[INPUT]):
         return _from_pictures(list(record[INPUT]), name, skip_unreadable, **about)
-    inputs = replace(open_inputs(record[INPUT], name), **about)
+    inputs = replace(_open(record[INPUT], name, False, tables), **about)
     parts = {f"{part}s": record[part] for part in ("logit", "feature") if part in record}
     if not parts or inputs.array is None or inputs.array.ndim > 2:
         return inputs

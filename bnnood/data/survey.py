@@ -1,20 +1,18 @@
 """A look at the ordinary inputs, which decides their `Conversion`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from bnnood.data.conversion import CHUNK_NUMBERS, Conversion
 from bnnood.data.images import image_files, pixels
 from bnnood.data.inputs import Inputs
-from bnnood.data.tables.cells import is_date
 from bnnood.runtime.checks import MAX_WIDTH, require_finite
 from bnnood.runtime.errors import BnnoodError
 
 MIN_SIDE, MAX_SIDE = 8, 64
 """The range of sides that a network trained here works at."""
 _SURVEYED_FILES = 500
-_FEW_LEVELS = 10
 
 
 def for_embeddings(inputs: Inputs) -> Conversion:
@@ -25,27 +23,18 @@ def for_embeddings(inputs: Inputs) -> Conversion:
             f"Embeddings of width {width:,} are over the limit of {MAX_WIDTH:,}. Pool them, or "
             "if they are flattened images, give them the shape (N, height, width, channels)."
         )
-    return Conversion("embedding", (width,), columns=tuple(inputs.columns or ()) or None)
-
-
-def for_table(inputs: Inputs) -> Conversion:
-    """Categories that are dates, or that mostly occur once, are left out by being given none."""
-    plain = for_embeddings(inputs)
-    levels: list[Sequence[str] | None] = [None] * plain.shape[0]
-    for column, found in (inputs.levels or {}).items():
-        is_identifier = len(found) > max(_FEW_LEVELS, len(inputs) / 2)
-        levels[column] = () if is_identifier or all(map(is_date, found)) else found
-    has_gaps = any(np.isnan(rows).any() for _, rows in _pieces(inputs))
-    return plain._replace(
-        kind="table", levels=tuple(levels) if inputs.levels else None, takes_gaps=has_gaps
-    )
+    columns = tuple(inputs.columns or ()) or None
+    return Conversion("embedding", (width,), columns=columns, schema=inputs.schema)
 
 
 def for_own_model(inputs: Inputs) -> Conversion:
     assert inputs.array is not None
     dtype = "float32" if inputs.array.dtype.kind == "f" else inputs.array.dtype.name
     columns = tuple(inputs.columns or ()) or None
-    return Conversion("array", inputs.array.shape[1:], None, _value_range(inputs), dtype, columns)
+    shape = inputs.array.shape[1:]
+    return Conversion(
+        "array", shape, None, _value_range(inputs), dtype, columns, schema=inputs.schema
+    )
 
 
 def for_outputs(inputs: Inputs) -> Conversion:

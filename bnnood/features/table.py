@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ import numpy as np
 from bnnood.data import survey
 from bnnood.data.conversion import Conversion
 from bnnood.data.inputs import Inputs
+from bnnood.data.tables.cells import is_date
 from bnnood.features import columns as coding
 from bnnood.features.columns import Columns
 from bnnood.features.network import NetworkSource, choose_architecture
@@ -21,6 +23,7 @@ from bnnood.runtime.storage import Saved, Tree
 logger = logging.getLogger("bnnood")
 
 _SURVEYED_ROWS = 1000
+_FEW_LEVELS = 10
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,7 +36,7 @@ class TableSource(NetworkSource):
     def choose(cls, inputs: Inputs, options: SourceOptions) -> Self | None:
         if inputs.array is None or inputs.array.ndim != 2:
             return None
-        reading = survey.for_table(inputs)
+        reading = _conversion_for(inputs)
         if options.as_given and not (reading.levels or reading.takes_gaps):
             return None
         require_room(4 * inputs.array.size, inputs.name)
@@ -92,6 +95,20 @@ class TableSource(NetworkSource):
         return super().restore(
             saved, options, columns=columns, are_embeddings=are_embeddings, **common
         )
+
+
+def _conversion_for(inputs: Inputs) -> Conversion:
+    """Categories that are dates, or that mostly occur once, are left out by being given none."""
+    plain = survey.for_embeddings(inputs)
+    levels: list[Sequence[str] | None] = [None] * plain.shape[0]
+    for column, found in (inputs.levels or {}).items():
+        is_identifier = len(found) > max(_FEW_LEVELS, len(inputs) / 2)
+        levels[column] = () if is_identifier or all(map(is_date, found)) else found
+    starts = range(0, len(inputs), _SURVEYED_ROWS)
+    has_gaps = any(np.isnan(inputs.rows(start, start + _SURVEYED_ROWS)).any() for start in starts)
+    return plain._replace(
+        kind="table", levels=tuple(levels) if inputs.levels else None, takes_gaps=has_gaps
+    )
 
 
 def _sample(rows: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from bnnood.data import copies
 from bnnood.data.dependence import Dependence
 from bnnood.data.inputs import Inputs
 from bnnood.data.opening import is_stream_of_inputs, open_inputs, open_pieces
+from bnnood.data.tables.reading import TableOptions
 from bnnood.features.source import Encoded, Source, SourceOptions
 from bnnood.ood.calibration import Calibration, Ties
 from bnnood.ood.contract import State
@@ -62,7 +63,9 @@ class Detector:
         return self.calibration.scores.copy()
 
     @pinned_settings()
-    def score(self, data: Any, *, skip_unreadable: bool = False) -> Result:
+    def score(
+        self, data: Any, *, skip_unreadable: bool = False, encoding: str | None = None
+    ) -> Result:
         """Score one input, or many in any form that `fit` takes.
 
         Folders, `.npy` files and iterables are streamed. An input's score depends on that input
@@ -73,7 +76,7 @@ class Detector:
             ids, scored, kept = score_stream(pieces, self._score_new, lambda x: self._rank(x)[0])
             inputs = Inputs(_NAME, ids)
         else:
-            inputs, kept = self._open(data, skip_unreadable), None
+            inputs, kept = self._open(data, skip_unreadable, encoding), None
             scored = self._score_new(inputs, 0, "Scoring")
         p_values, least = self._rank(scored)
         classes = self.classes
@@ -97,9 +100,11 @@ class Detector:
         )
 
     @pinned_settings()
-    def recalibrate(self, ordinary: Any, *, skip_unreadable: bool = False) -> Self:
+    def recalibrate(
+        self, ordinary: Any, *, skip_unreadable: bool = False, encoding: str | None = None
+    ) -> Self:
         """A copy whose p-values refer to `ordinary`: inputs that it was not fitted on."""
-        scored, prints = score_ordinary(self, ordinary, skip_unreadable, "Calibrating")
+        scored, prints = score_ordinary(self, ordinary, skip_unreadable, "Calibrating", encoding)
         self.reference_index.require_held_out(prints)
         return calibrated(self, scored, per_class=self.calibration.strata is not None)
 
@@ -107,11 +112,14 @@ class Detector:
         """Write one safetensors file. An interrupted save leaves the old file whole."""
         storage.save(path, detector_file.KIND, detector_file.VERSION, *described(self))
 
-    def _open(self, data: Any, skip_unreadable: bool) -> Inputs:
-        return self.source.conversion.batched(open_inputs(data, _NAME, skip_unreadable))
+    def _open(self, data: Any, skip_unreadable: bool, encoding: str | None = None) -> Inputs:
+        tables = TableOptions(encoding=encoding, fitted=self.source.conversion.table)
+        return self.source.conversion.batched(open_inputs(data, _NAME, skip_unreadable, tables))
 
     def _pieces(self, stream: Any, skip_unreadable: bool) -> Iterator[Inputs]:
-        return map(self.source.conversion.batched, open_pieces(stream, _NAME, skip_unreadable))
+        tables = TableOptions(fitted=self.source.conversion.table)
+        pieces = open_pieces(stream, _NAME, skip_unreadable, tables)
+        return map(self.source.conversion.batched, pieces)
 
     @cached_property
     def _scorer(self) -> Scorer:
@@ -155,7 +163,11 @@ def described(detector: Detector) -> tuple[dict[str, Any], storage.Tree]:
 
 
 def score_ordinary(
-    detector: Detector, data: Any, skip_unreadable: bool, description: str
+    detector: Detector,
+    data: Any,
+    skip_unreadable: bool,
+    description: str,
+    encoding: str | None = None,
 ) -> tuple[Scored, np.ndarray]:
     """With the scores come fingerprints, which tell if an input was fitted on."""
     prints = []
@@ -171,7 +183,7 @@ def score_ordinary(
             lambda piece, start: detector._scorer.score(chunks(piece), len(piece), None, start),
         ).scored
     else:
-        inputs = detector._open(data, skip_unreadable)
+        inputs = detector._open(data, skip_unreadable, encoding)
         scored = detector._scorer.score(chunks(inputs), len(inputs), description)
     return scored, np.concatenate(prints)
 

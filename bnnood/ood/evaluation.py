@@ -57,6 +57,7 @@ def evaluate(
     *,
     alpha: float = 0.05,
     skip_unreadable: bool = False,
+    encoding: str | None = None,
 ) -> Evaluation:
     """Measure a detector on inputs whose truth you know. Printing the result gives a summary.
 
@@ -66,17 +67,18 @@ def evaluate(
         outliers: Inputs that should be flagged. Both may have any form that `score` takes.
         alpha: Each ordinary input's chance of a flag.
         skip_unreadable: Warn about a broken image file and go on, instead of stopping.
+        encoding: Of tables in text files, such as "cp1252". The default is UTF-8.
     """
     if not isinstance(detector, Detector):
         raise BnnoodError("Give a detector, from bnnood.fit or bnnood.load.")
     rule = make_rule(None, None, alpha, None)
-    usual, prints = score_ordinary(detector, ordinary, skip_unreadable, "Scoring")
+    usual, prints = score_ordinary(detector, ordinary, skip_unreadable, "Scoring", encoding)
     harm = "hides false alarms. Evaluate on new ordinary inputs"
     detector.reference_index.require_held_out(prints, "ordinary inputs", harm)
     _check_not_calibration(usual.score, detector.calibration_scores)
     strata = assigned_classes(detector.reference_index, usual)
     p_values, _ = detector.calibration.p_values(usual.score, strata, usual.unseen >= 0)
-    unusual = detector.score(outliers, skip_unreadable=skip_unreadable)
+    unusual = detector.score(outliers, skip_unreadable=skip_unreadable, encoding=encoding)
 
     size = len(detector.calibration_scores)
     false_flags = apply_rule(rule, p_values, size)

@@ -70,7 +70,6 @@ class DelimitedFile:
                     na_values=[""],
                     skip_blank_lines=False,
                     skipinitialspace=True,
-                    float_precision="round_trip",
                 )
             except pandas.errors.ParserError as error:
                 raise BnnoodError(f"Cannot read {self.path} as a table. {error}") from error

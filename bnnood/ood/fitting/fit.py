@@ -11,6 +11,7 @@ from bnnood.data.dependence import find_dependence, require_enough
 from bnnood.data.groups import groups_of
 from bnnood.data.labels import labels_of
 from bnnood.data.opening import is_stream_of_inputs, open_inputs
+from bnnood.data.tables.reading import TableOptions
 from bnnood.features.source import SourceOptions
 from bnnood.features.sources import choose_source
 from bnnood.ood.calibration import Calibration
@@ -44,6 +45,8 @@ def fit(
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
     noisy_labels: bool = False,
+    columns: Mapping[Any, str] | None = None,
+    encoding: str | None = None,
 ) -> Detector:
     """Learn what is ordinary, and calibrate on the same data without any input judging itself.
 
@@ -78,6 +81,10 @@ def fit(
         std: See `mean`.
         noisy_labels: Judge the labels as `audit` does, train with BUNDL, and count each input
             for its likeliest class.
+        columns: Roles for a table's columns, by name or in an array by number, in place of those
+            that their values suggest: "feature", "category", "text", "label", "group", "id",
+            "time" or "ignore".
+        encoding: Of a table's text file, such as "cp1252". The default is UTF-8.
     """
     plan = Plan(
         method=method,
@@ -93,7 +100,9 @@ def fit(
     )
 
     # Open everything first, so that no mistake comes to light after the slow work.
-    inputs = open_inputs(data, skip_unreadable=skip_unreadable)
+    keeps_numbers = model is not None or plan.resumes_version_1
+    tables = TableOptions(columns, encoding, keeps_numbers=keeps_numbers)
+    inputs = open_inputs(data, skip_unreadable=skip_unreadable, tables=tables)
     require_enough(len(inputs))
     if plan.resumes_version_1:
         inputs = replace(inputs, logits=None, features=None)
@@ -101,9 +110,10 @@ def fit(
     classes, targets = labels_of(inputs, labels)
     if classes is None:
         plan.check_without_labels(has_logits=model is not None or inputs.logits is not None)
-    given_groups = groups_of(inputs, groups)
+    given_groups = groups_of(inputs, groups, encoding)
     if calibration is not None and not is_stream_of_inputs(calibration):
-        opened = open_inputs(calibration, "the calibration data", skip_unreadable)
+        tables = TableOptions(encoding=encoding, fitted=source.conversion.table)
+        opened = open_inputs(calibration, "the calibration data", skip_unreadable, tables)
         calibration = source.conversion.batched(opened)
 
     training_set = encode_training_set(source, inputs, classes, targets, given_groups)
