@@ -10,6 +10,7 @@ from PIL import Image
 
 from bnnood.data.images.image_files import are_pictures, is_picture
 from bnnood.data.images.pixels import CHANNEL_COUNTS
+from bnnood.data.loaders import in_order, is_iterable_data_set
 from bnnood.data.records import INPUT, Record, as_record, is_record
 from bnnood.data.tables.frames import is_frame, join_frames
 from bnnood.runtime.checks import as_array, as_numbers, require_room
@@ -89,11 +90,13 @@ def _is_pair(item: Any) -> bool:
 def _is_data_set(data: Any) -> bool:
     """What has numbered items holds examples, and not batches."""
     is_numbered = hasattr(data, "__getitem__") and hasattr(data, "__len__")
-    return is_numbered and not isinstance(data, list | tuple)
+    return is_numbered and not isinstance(data, list | tuple) and not is_iterable_data_set(data)
 
 
 def _items(stream: Any) -> Iterable[Any]:
-    return (stream[row] for row in range(len(stream))) if _is_data_set(stream) else stream
+    if _is_data_set(stream):
+        return (stream[row] for row in range(len(stream)))
+    return in_order(stream)
 
 
 def _is_example(record: Record, name: str) -> bool:
@@ -143,7 +146,8 @@ def _is_byte_image(array: np.ndarray) -> bool:
 
 def _size(inputs: Any) -> int:
     if isinstance(inputs, list):
-        return sum(3 * math.prod(x.size) for x in inputs if isinstance(x, Image.Image))
+        decoded = sum(3 * math.prod(x.size) for x in inputs if isinstance(x, Image.Image))
+        return decoded + sum(len(x) for x in inputs if isinstance(x, bytes))
     return 8 * inputs.size if is_frame(inputs) else inputs.nbytes
 
 
