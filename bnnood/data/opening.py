@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from bnnood.data import streams
 from bnnood.data.images import image_files
@@ -139,7 +138,7 @@ def _from_folder(path: Path, folder: Path, ids: list[str], skip_unreadable: bool
 
 def _from_pictures(given: list[Any], name: str, skip_unreadable: bool, **about: Any) -> Inputs:
     """A path is its own id, and an image in memory has its row number."""
-    pictures = [x if isinstance(x, Image.Image) else Path(x).expanduser() for x in given]
+    pictures = [image_files.as_picture(x, f"Image {row} of {name}") for row, x in enumerate(given)]
     if all(isinstance(picture, Path) for picture in pictures):
         about.setdefault("ids", [os.fspath(item) for item in given])
     about.setdefault("ids", range(len(given)))

@@ -1,11 +1,15 @@
 """Finding and decoding image files."""
 
+import inspect
+import io
 import os
+import re
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,13 +38,33 @@ _TO_UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 """By EXIF orientation. Pillow's own helper also rewrites the tags, and fails on sloppy ones."""
-_BITS_PER_SAMPLE = 258
+_WHITE_IS_ZERO = 0
+_MASK_NAME = re.compile(
+    r"(?P<image>.+?)[-_. ](mask|seg|segmentation|gt|label)s?([-_]?\d+)?", re.IGNORECASE
+)
+_MASK_LEVELS = 8
+_MASK_SHARE = 0.9
 JPEG_OVERSAMPLING = 4
 _MOST_THREADS = 8
 _FILES_AHEAD = 64
 """They are open, so this stays well under the usual limit of 256."""
 
-Picture = Path | Image.Image
+
+@dataclass(frozen=True)
+class EncodedImage:
+    """The content of an image file, as a web service gets it."""
+
+    content: bytes = field(repr=False)
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    def open(self, _: str) -> io.BytesIO:
+        return io.BytesIO(self.content)
+
+
+Picture = Path | EncodedImage | Image.Image
 
 
 class Header(NamedTuple):
@@ -52,15 +76,37 @@ class Header(NamedTuple):
 def is_picture(item: Any) -> bool:
     if isinstance(item, str | os.PathLike):
         return Path(item).suffix.lower() in SUFFIXES
-    return isinstance(item, Image.Image)
+    return isinstance(item, Image.Image | bytes | bytearray | memoryview) or _is_file(item)
+
+
+def _is_file(item: Any) -> bool:
+    """Web frameworks wrap an upload in classes of their own."""
+    is_like_one = hasattr(item, "read") and hasattr(item, "seek")
+    return is_like_one and not isinstance(item, io.TextIOBase)
+
+
+def as_picture(item: Any, name: str) -> Picture:
+    """`name` is for messages about an image that has no path."""
+    if isinstance(item, str | os.PathLike):
+        return Path(item).expanduser()
+    if isinstance(item, Image.Image):
+        return item
+    if _is_file(item):
+        file = item.file if inspect.iscoroutinefunction(item.read) else item
+        with suppress(OSError):  # As Pillow does, where the file allows it.
+            file.seek(0)
+        item = file.read()
+    return EncodedImage(bytes(item), name)
 
 
 def are_pictures(items: Any) -> bool:
-    """A list, an array or a series of paths or of PIL images."""
+    """A list, an array or a series of paths, of PIL images or of encoded ones."""
     is_text_array = getattr(items, "ndim", 0) == 1 and getattr(items.dtype, "kind", "f") in "OUT"
     if not (isinstance(items, list | tuple) or is_text_array) or len(items) == 0:
         return False
-    is_each_possible = all(isinstance(item, str | os.PathLike | Image.Image) for item in items)
+    is_each_possible = all(
+        isinstance(item, str | os.PathLike) or is_picture(item) for item in items
+    )
     return is_each_possible and any(map(is_picture, items)) and not _is_labelled(items)
 
 
@@ -85,7 +131,28 @@ def find_images(folder: Path) -> list[str]:
         )
     if not found:
         raise BnnoodError(f"There are no images ({', '.join(sorted(SUFFIXES))}) in {folder}.")
-    return sorted(found)
+    masks = _masks_among(folder, found)
+    if masks:
+        warn(f"Left out {len(masks):,} masks that lie beside their images, such as {min(masks)}.")
+    return sorted(set(found) - masks)
+
+
+def _masks_among(folder: Path, names: list[str]) -> set[str]:
+    """Those that are named after another image, as `a_mask.png` is, and have few shades."""
+    stems = {name: name.rpartition(".")[0] for name in names}
+    images = set(stems.values())
+    matches = {name: _MASK_NAME.fullmatch(stem) for name, stem in stems.items()}
+    named = (name for name, match in matches.items() if match and match["image"] in images)
+    return {name for name in named if _has_few_shades(folder / name)}
+
+
+def _has_few_shades(path: Path) -> bool:
+    try:
+        with _opened(path) as image:
+            counts = sorted(image.convert("L").histogram())
+    except BnnoodError:
+        return False  # It is named with the other unreadable files.
+    return sum(counts[-_MASK_LEVELS:]) >= _MASK_SHARE * sum(counts)
 
 
 def read_header(picture: Picture) -> Header:
@@ -138,7 +205,8 @@ def _decode(picture: Picture, opened: Image.Image, least_side: int) -> np.ndarra
     if opened is not picture:
         opened.draft(None, (least_side, least_side))
     # Pillow widens some 16-bit formats to 32 bits. Where all 32 are real, only the range tells.
-    is_widened = opened.format in ("PNG", "PPM") or _bits(opened) == (16,)
+    bits = _tiff_tag(opened, ExifTags.Base.BitsPerSample)
+    is_widened = opened.format in ("PNG", "PPM") or bits == (16,)
     image = _upright(opened)
     if image.mode.startswith(("I", "F")):
         pixels = np.asarray(image)
@@ -155,11 +223,14 @@ def _decode(picture: Picture, opened: Image.Image, least_side: int) -> np.ndarra
             f"{picture} holds values from {pixels.min():g} to {pixels.max():g}, which do not say "
             "what white is. Save it with 8 or 16 bits, or as floats from 0 to 1."
         )
+    is_negative = _tiff_tag(opened, ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO
+    if is_negative and image.mode.startswith(("I", "F")):  # Pillow inverts only up to 8 bits.
+        scaled = 255 - scaled
     return np.atleast_3d(scaled)
 
 
-def _bits(image: Image.Image) -> Any:
-    return getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE)
+def _tiff_tag(image: Image.Image, tag: int) -> Any:
+    return getattr(image, "tag_v2", {}).get(tag)
 
 
 def _upright(image: Image.Image) -> Image.Image:
@@ -188,7 +259,7 @@ def _opened(picture: Picture) -> Iterator[Image.Image]:
         ) from error
 
 
-def _open_file(path: Path, stack: ExitStack) -> Image.Image:
+def _open_file(path: Path | EncodedImage, stack: ExitStack) -> Image.Image:
     # Given a path, Pillow maps an uncompressed TIFF, and scrambles one that lies on its side.
     file = stack.enter_context(path.open("rb"))
     with warnings.catch_warnings():

@@ -8,6 +8,9 @@ from PIL import Image
 from bnnood.data.images import image_files, pixels
 from bnnood.data.inputs import Inputs
 
+_FAINT = 64
+"""Of 255. A sensor of 10 to 14 bits fills less than this of a 16-bit file's range."""
+
 
 def picture_of(inputs: Inputs, row: int, side: int) -> Image.Image | None:
     """At most `side` pixels each way. None if the input is not an image."""
@@ -30,6 +33,9 @@ def stretched(image: np.ndarray) -> np.ndarray:
 
 def as_picture(image: np.ndarray, side: int) -> Image.Image:
     """From `(height, width, channels)` on the scale 0..255."""
+    is_finer_than_bytes = image.dtype.kind == "f" and np.any(image % 1)
+    if is_finer_than_bytes and 0 < np.ptp(image) < _FAINT:
+        image = stretched(image)
     as_bytes = np.rint(image.astype(np.float32)).clip(0, 255).astype(np.uint8)
     picture = Image.fromarray(as_bytes[..., 0] if as_bytes.shape[-1] == 1 else as_bytes)
     picture.thumbnail((side, side))
@@ -38,5 +44,8 @@ def as_picture(image: np.ndarray, side: int) -> Image.Image:
 
 def as_jpeg(picture: Image.Image, quality: int = 75) -> bytes:
     file = io.BytesIO()
+    if picture.mode == "RGBA":
+        white = Image.new("RGBA", picture.size, "white")
+        picture = Image.alpha_composite(white, picture).convert("RGB")
     picture.save(file, "jpeg", quality=quality)
     return file.getvalue()
