@@ -65,7 +65,9 @@ def review(
     if report is not None:
         from bnnood.eeg.report.pages import write_review_report  # matplotlib is slow to import.
 
-        name = str(data) if isinstance(data, str | Path) else "the given recordings"
+        name = (
+            Path(data).absolute().name if isinstance(data, str | Path) else "the given recordings"
+        )
         write_review_report(report, name, recordings, worst, cautions)
     return worst
 

@@ -26,6 +26,7 @@ from bnnood.features.normalisation import Normalisation
 from bnnood.features.outputs import name_logits
 from bnnood.features.source import Source, SourceOptions, TrainingData
 from bnnood.nn.sampler import Model, Output, sample_chunks
+from bnnood.runtime import places
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.randomness import fixed_keys
 from bnnood.runtime.storage import Saved, Tree, with_tuples
@@ -109,14 +110,16 @@ class OwnModelSource(Source):
         header = {
             "layers": self.layers and self.layers._asdict(),
             "normalisation": self.normalisation and self.normalisation._asdict(),
-            "model_file": self.adapter.path,
+            "model_file": self.adapter.path and places.alias_of(self.adapter.path),
         }
         return header, {"probe": self.probe._asdict()}
 
     @classmethod
     def restore(cls, saved: Saved, options: SourceOptions, **common: Any) -> Self:
         options.require_no(saved, "encoder")
-        model = saved.header.get("model_file") if options.model is None else options.model
+        model = options.model
+        if model is None and saved.header.get("model_file"):
+            model = places.find(saved.header["model_file"], saved.path)
         if model is None:
             raise BnnoodError(
                 f"{saved.path} was fitted on your own model, which it does not hold. "

@@ -21,6 +21,7 @@ from bnnood.nn.dinov2 import Dinov2
 from bnnood.nn.layers import Params
 from bnnood.nn.networks import IMAGE_NETWORKS
 from bnnood.nn.sampler import Model, Output, Sampler
+from bnnood.runtime import places
 from bnnood.runtime.binding import bind
 from bnnood.runtime.devices import replicate
 from bnnood.runtime.errors import BnnoodError
@@ -41,7 +42,7 @@ class Origin(NamedTuple):
     """What a saved detector keeps in place of the weights."""
 
     location: str
-    """A repository on the hub, or a local folder if there is no revision."""
+    """A repository on the hub, or if there is no revision a folder, which is saved as an alias."""
     revision: str | None
     sha256: str
     """Of the weights, so that other ones are noticed."""
@@ -113,10 +114,17 @@ class PretrainedSource(NetworkSource):
     def encode(self, converted: np.ndarray) -> Encoded:
         return self.backbone.encode(converted)
 
+    @property
+    def options(self) -> SourceOptions:
+        return SourceOptions(encoder=None if self.origin.revision else self.origin.location)
+
     def describe(self) -> tuple[dict[str, Any], Tree]:
         header, arrays = super().describe()
+        origin = self.origin
+        if origin.revision is None:
+            origin = origin._replace(location=places.alias_of(origin.location))
         own = {
-            "backbone": self.origin._asdict(),
+            "backbone": origin._asdict(),
             "patch_blocks": self.patch_blocks,
             "precision": self.backbone.precision,
         }
@@ -125,7 +133,8 @@ class PretrainedSource(NetworkSource):
     @classmethod
     def restore(cls, saved: Saved, options: SourceOptions, **common: Any) -> Self:
         origin = Origin(**saved.header["backbone"])
-        weights = _reload_dinov2(origin, options.encoder)
+        weights = _reload_dinov2(origin, saved.path, options.encoder)
+        origin = origin if origin.revision else weights.origin
         blocks = tuple(saved.header["patch_blocks"])
         backbone = Backbone(weights, blocks, saved.header.get("precision", "float32"))
         rest = options._replace(encoder=None)
@@ -177,23 +186,48 @@ def load_dinov2(location: str = HUB_NAME, revision: str | None = HUB_REVISION) -
         # NumPy cannot take the checksum of bfloat16.
         narrow = (name for name, tensor in tensors.items() if tensor.dtype.name == "bfloat16")
         tensors |= {name: tensors[name].astype("float32") for name in narrow}
+        _require_supported(config, tensors, location)
         module, params = dinov2.from_checkpoint(config, tensors)
+    except BnnoodError:
+        raise
     except (ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise BnnoodError(
             f"{location} is damaged, or is not a DINOv2 model ({error!r}). Download {HUB_NAME}."
         ) from error
-    if "embeddings.register_tokens" in tensors:
-        raise BnnoodError(f"{location} has register tokens, which bnnood lacks. Use {HUB_NAME}.")
     sha256 = checksum(f"{module.heads} {module.epsilon}", tensors)
     return Weights(Origin(location, revision, sha256), module, params)
 
 
-def _reload_dinov2(origin: Origin, folder: PathLike | None = None) -> Weights:
-    """The encoder that a detector was fitted with, from `folder` if it has moved there."""
-    if folder is None:
-        weights = load_dinov2(origin.location, origin.revision)
+def _require_supported(config: Any, tensors: dict[str, np.ndarray], location: str) -> None:
+    settings = dict(config)
+    if any(name.endswith("register_tokens") for name in tensors):
+        lacking = "register tokens"
+    elif settings.get("model_type", "dinov2") != "dinov2":
+        lacking = f"the architecture {settings['model_type']}"
+    elif settings.get("hidden_act", "gelu") != "gelu":
+        lacking = f"the activation {settings['hidden_act']}"
     else:
-        weights = load_dinov2(str(folder), None)
+        return
+    raise BnnoodError(
+        f"{location} has {lacking}, which bnnood's DINOv2 lacks. Use {HUB_NAME}, or load it with "
+        "transformers and pass it as model=."
+    )
+
+
+def _reload_dinov2(origin: Origin, path: PathLike, named: PathLike | None) -> Weights:
+    """The encoder that a detector was fitted with. A file from others cannot order a download."""
+    is_known = (origin.location, origin.revision) == (HUB_NAME, HUB_REVISION)
+    if named == "dinov2" or (named is None and is_known):
+        weights = load_dinov2()
+    elif named is not None:
+        weights = load_dinov2(str(Path(named).expanduser().resolve()), None)
+    elif origin.revision is None:
+        weights = load_dinov2(str(places.find(origin.location, path).resolve()), None)
+    else:
+        raise BnnoodError(
+            f"{path} names the encoder {origin.location!r}, which is not bnnood's {HUB_NAME}. If "
+            "you trust it, download it and give its folder as --encoder (encoder=)."
+        )
     if weights.origin.sha256 != origin.sha256:
         raise BnnoodError(
             f"The encoder in {weights.origin.location} is not the one this detector was fitted "

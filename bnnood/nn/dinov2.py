@@ -30,9 +30,9 @@ _BLOCK_PARTS = {
     "value": "attention.attention.value",
     "out": "attention.output.dense",
     "norm2": "norm2",
-    "fc1": "mlp.fc1",
-    "fc2": "mlp.fc2",
 }
+_PLAIN_MLP = {"fc1": "mlp.fc1", "fc2": "mlp.fc2"}
+_SWIGLU_MLP = {"fc1": "mlp.weights_in", "fc2": "mlp.weights_out"}
 
 
 class Products(NamedTuple):
@@ -85,6 +85,7 @@ class Dinov2(NamedTuple):
     epsilon: float
     products: Products = Products()
     """For the blocks. All sums and norms stay in float32."""
+    has_swiglu: bool = False
 
     def prepared(self, params: Params) -> Params:
         """A checkpoint's `params` as the other methods want them.
@@ -145,7 +146,8 @@ class Dinov2(NamedTuple):
         attended = jax.vmap(self._attend, in_axes=1, out_axes=1)(query, key, value)
         tokens = tokens[:updated] + self._dense(block["out"], attended.reshape(updated, -1))
         hidden = self._dense(block["fc1"], self._normed(block["norm2"], tokens))
-        return tokens + self._dense(block["fc2"], _gelu(hidden))
+        active = _swiglu(hidden) if self.has_swiglu else _gelu(hidden)
+        return tokens + self._dense(block["fc2"], active)
 
     def _by_head(self, tokens: jax.Array) -> jax.Array:
         return tokens.reshape(len(tokens), self.heads, -1)
@@ -177,19 +179,30 @@ def _gelu(x: jax.Array) -> jax.Array:
     return x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2
 
 
+def _swiglu(x: jax.Array) -> jax.Array:
+    gate, value = jnp.split(x, 2, axis=-1)
+    return jax.nn.silu(gate) * value
+
+
 def _unit(vectors: jax.Array) -> jax.Array:
     return vectors / jnp.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
 def from_checkpoint(config: dict, tensors: dict[str, np.ndarray]) -> tuple[Dinov2, Params]:
-    """Convert the configuration and weights that `transformers` saves for a `Dinov2Model`."""
+    """Convert the configuration and weights that `transformers` saves for a `Dinov2Model`.
+
+    A model with a head has those weights under a prefix. The head is not used.
+    """
+    tensors = {name.removeprefix("dinov2."): tensor for name, tensor in tensors.items()}
     width = config["hidden_size"]
     module = Dinov2(
         depth=config["num_hidden_layers"],
         heads=config["num_attention_heads"],
         patch=config["patch_size"],
         epsilon=config["layer_norm_eps"],
+        has_swiglu=config.get("use_swiglu_ffn", False),
     )
+    names = _BLOCK_PARTS | (_SWIGLU_MLP if module.has_swiglu else _PLAIN_MLP)
 
     def layer(name: str) -> Params:
         weight, bias = (np.float32(tensors[f"{name}.{part}"]) for part in ("weight", "bias"))
@@ -200,7 +213,7 @@ def from_checkpoint(config: dict, tensors: dict[str, np.ndarray]) -> tuple[Dinov
         return {"kernel": weight.T, "bias": bias}
 
     def block(prefix: str) -> Params:
-        parts = {ours: layer(f"{prefix}.{theirs}") for ours, theirs in _BLOCK_PARTS.items()}
+        parts = {ours: layer(f"{prefix}.{theirs}") for ours, theirs in names.items()}
         # A layer scale is a constant factor, so it folds into the layer before it.
         for part, scale in (("out", "layer_scale1"), ("fc2", "layer_scale2")):
             factor = tensors[f"{prefix}.{scale}.lambda1"]

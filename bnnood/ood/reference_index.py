@@ -1,14 +1,23 @@
 """What a detector remembers of the inputs that it was fitted on, beside its method's state."""
 
 import json
+import os
 from collections.abc import Sequence
 from numbers import Integral
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from bnnood.data import copies
+from bnnood.data.conversion import Conversion
+from bnnood.data.images.thumbnails import as_jpeg, as_picture, stretched
+from bnnood.data.inputs import Inputs
+from bnnood.runtime import places
 from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.storage import PathLike
 
+_THUMBNAIL_SIDE = 96
 _REFUSED_SHARE = 0.5
 _NOTABLE_SHARE = 0.05
 
@@ -24,10 +33,19 @@ class ReferenceIndex(NamedTuple):
     """Their ids: integers, or else UTF-8 text, packed."""
     id_ends: np.ndarray | None = None
     thumbnails: np.ndarray | None = None
-    """Their JPEG files, packed."""
+    """Their JPEG files, packed, if they are images that `folder` does not hold."""
     thumbnail_ends: np.ndarray | None = None
     labels: np.ndarray | None = None
     """The user's label for each of `classes`, as JSON. A model's own logits may be others."""
+    folder: np.ndarray | None = None
+    """The path that `ids` are relative to, if they name files. A saved file has only its alias."""
+    ids_were_absolute: np.ndarray | None = None
+
+    def _folder(self) -> Path | None:
+        return None if self.folder is None else Path(os.fsdecode(self.folder.tobytes()))
+
+    def _with_folder(self, folder: PathLike) -> Self:
+        return self._replace(folder=np.frombuffer(os.fsencode(folder), np.uint8))
 
     def with_labels(self, labels: np.ndarray) -> Self:
         packed, _ = _pack([json.dumps(labels.tolist()).encode()])
@@ -36,10 +54,54 @@ class ReferenceIndex(NamedTuple):
     def class_labels(self) -> np.ndarray | None:
         return None if self.labels is None else np.array(json.loads(self.labels.tobytes()))
 
+    def with_folder_of(self, inputs: Inputs) -> Self:
+        common = places.common_folder(inputs.ids)
+        if common is not None:
+            return self._with_folder(common)._replace(ids_were_absolute=np.asarray(True))
+        if inputs.folder is not None:
+            return self._with_folder(inputs.folder.absolute())
+        are_paths = inputs.pictures is not None and all(
+            Path(str(name)) == picture and not places.is_absolute(name)
+            for name, picture in zip(inputs.ids, inputs.pictures, strict=True)
+        )
+        return self._with_folder(Path.cwd()) if are_paths else self
+
+    def shortened(self, ids: Sequence[Any]) -> list[Any]:
+        """Ids of fitted inputs, without this machine's paths."""
+        folder = self._folder()
+        return [places.shortened(name, folder) for name in ids]
+
+    def lengthened(self, ids: Sequence[Any]) -> list[Any]:
+        """Undo `shortened`, for the place where the files are now."""
+        folder = self._folder() if self.ids_were_absolute else None
+        return list(ids) if folder is None else [str(folder / name) for name in ids]
+
+    def for_file(self, conversion: Conversion, thumbnails: bool) -> Self:
+        """What is safe to send to others. It has pictures only on request."""
+        index = self._replace(thumbnails=None, thumbnail_ends=None)
+        if thumbnails:
+            rows = range(0 if self.classes is None else len(self.classes))
+            files = [self.thumbnail(row, conversion) or b"" for row in rows]
+            index = index.with_thumbnails(files) if any(files) else index
+        folder = self._folder()
+        return index if folder is None else index._with_folder(places.alias_of(folder))
+
+    def loaded_from(self, path: PathLike) -> Self:
+        """Undo `for_file`, as far as this machine has the files."""
+        alias = self._folder()
+        if alias is None:
+            return self
+        folder = places.find(str(alias), path)
+        return self._with_folder(folder)._replace(
+            ids_were_absolute=self.ids_were_absolute if folder.is_dir() else None
+        )
+
     def with_ids(self, ids: Sequence[Any]) -> Self:
         if all(isinstance(name, Integral) and abs(int(name)) < 2**63 for name in ids):
             return self._replace(ids=np.array(ids, np.int64))
-        packed, ends = _pack([str(name).encode(errors="surrogateescape") for name in ids])
+        packed, ends = _pack(
+            [str(name).encode(errors="surrogateescape") for name in self.shortened(ids)]
+        )
         return self._replace(ids=packed, id_ends=ends)
 
     def with_thumbnails(self, files: Sequence[bytes]) -> Self:
@@ -51,13 +113,26 @@ class ReferenceIndex(NamedTuple):
         if self.id_ends is None:
             return self.ids
         texts = (part.tobytes() for part in np.split(self.ids, self.id_ends[:-1]))
-        return np.array([text.decode(errors="surrogateescape") for text in texts], object)
+        names = [text.decode(errors="surrogateescape") for text in texts]
+        return np.array(self.lengthened(names), object)
 
-    def thumbnail(self, row: int) -> bytes | None:
-        if self.thumbnails is None or self.thumbnail_ends is None:
+    def thumbnail(self, row: int, conversion: Conversion) -> bytes | None:
+        """A JPEG file of an image in the bank, if it was kept or its own file can be reached."""
+        if self.thumbnails is not None and self.thumbnail_ends is not None:
+            return _unpack(self.thumbnails, self.thumbnail_ends, row) or None
+        folder = self._folder()
+        if folder is None or conversion.kind != "image" or self.id_ends is None:
             return None
-        start = self.thumbnail_ends[row - 1] if row else 0
-        return self.thumbnails[start : self.thumbnail_ends[row]].tobytes()
+        assert self.ids is not None
+        assert self.fingerprints is not None
+        name = _unpack(self.ids, self.id_ends, row).decode(errors="surrogateescape")
+        try:
+            image = conversion.convert(Inputs(name, [name], folder=folder), [0])
+        except BnnoodError:
+            return None
+        # The name may have passed to another picture.
+        is_fitted = np.isin(copies.fingerprints(image), self.fingerprints).all()
+        return thumbnail_of(image[0], conversion) if is_fitted else None
 
     def require_held_out(
         self,
@@ -76,6 +151,15 @@ class ReferenceIndex(NamedTuple):
             raise BnnoodError(problem)
         if repeated > _NOTABLE_SHARE * len(fingerprints):
             warn(problem)
+
+
+def thumbnail_of(converted: np.ndarray, conversion: Conversion) -> bytes:
+    image = stretched(converted) if conversion.value_range else converted
+    return as_jpeg(as_picture(image, _THUMBNAIL_SIDE))
+
+
+def _unpack(packed: np.ndarray, ends: np.ndarray, row: int) -> bytes:
+    return packed[ends[row - 1] if row else 0 : ends[row]].tobytes()
 
 
 def _pack(items: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ import jinja2
 from matplotlib.figure import Figure
 from PIL import Image
 
+from bnnood.runtime import places
 from bnnood.runtime.storage import PathLike, write_text
 
 
@@ -16,6 +17,7 @@ def write_page(path: PathLike, template: str, **fields: Any) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bnnood", "."),
         autoescape=True,
+        finalize=places.shortened,  # A page may be sent to anyone.
         undefined=jinja2.StrictUndefined,
     )
     write_text(path, environment.get_template(template).render(**fields))

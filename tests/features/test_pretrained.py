@@ -13,7 +13,7 @@ import bnnood
 from bnnood import BnnoodError
 from bnnood.data.images.pixels import conform
 from bnnood.features.pretrained import HUB_NAME, Backbone, load_dinov2
-from bnnood.runtime import backend
+from bnnood.runtime import backend, storage
 
 TINY = Path(__file__).parents[1] / "fixtures" / "tiny_dinov2"
 
@@ -115,3 +115,25 @@ def test_the_lower_blocks_alone_give_the_same_patches():
     backbone = Backbone(load_dinov2(str(TINY), None), (1,))
     images = np.random.RandomState(0).randint(0, 256, (1, 224, 224, 3))
     np.testing.assert_allclose(backbone.patches(images), backbone.encode(images).patches, atol=1e-3)
+
+
+def test_a_file_names_no_folder_and_cannot_order_a_download(tmp_path, monkeypatch):
+    bnnood.fit(stripes(30, seed=0)[0], encoder=TINY).save(tmp_path / "guard")
+    assert b"fixtures" not in (tmp_path / "guard").read_bytes()
+    assert bnnood.load(tmp_path / "guard").encoder == "dinov2"
+
+    _, version, header, arrays = storage.load(tmp_path / "guard", "detector", 99)
+    header["backbone"] |= {"location": "somebody/else", "revision": "main"}
+    storage.save(tmp_path / "guard", "detector", version, header, arrays)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: pytest.fail("Asked."))
+    with pytest.raises(BnnoodError, match="names the encoder 'somebody/else'"):
+        bnnood.load(tmp_path / "guard")
+    assert bnnood.load(tmp_path / "guard", encoder=TINY).encoder == "dinov2"
+
+
+def test_another_architecture_is_named(tmp_path):
+    shutil.copytree(TINY, tmp_path, dirs_exist_ok=True)
+    config = (TINY / "config.json").read_text()
+    (tmp_path / "config.json").write_text(config.replace('"dinov2"', '"vit"'))
+    with pytest.raises(BnnoodError, match="the architecture vit"):
+        load_dinov2(str(tmp_path), None)

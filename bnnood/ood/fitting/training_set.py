@@ -7,16 +7,13 @@ import numpy as np
 
 from bnnood.data import copies
 from bnnood.data.dependence import Dependence, find_dependence
-from bnnood.data.images.thumbnails import as_jpeg, as_picture, stretched
 from bnnood.data.inputs import Inputs
 from bnnood.features.source import Source
-from bnnood.ood.reference_index import ReferenceIndex
+from bnnood.ood.reference_index import ReferenceIndex, thumbnail_of
 from bnnood.ood.views.view import BANK_SIZE
 from bnnood.runtime.checks import require_room
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.tiles import join_rows
-
-_THUMBNAIL_SIDE = 96
 
 
 class PatchStore:
@@ -97,6 +94,7 @@ def index_reference(
     """Of the `fitted` rows. The first of `reference`, with these `classes`, are the bank."""
     prints = training_set.fingerprints
     index = ReferenceIndex(None if prints is None else np.unique(prints[fitted]))
+    index = index.with_folder_of(training_set.inputs)
     bank = reference[:BANK_SIZE].tolist()
     if not bank:
         return index
@@ -104,15 +102,14 @@ def index_reference(
     index = index.with_ids([training_set.inputs.ids[row] for row in bank])
     if training_set.classes is not None:
         index = index.with_labels(training_set.classes)
-    if source.conversion.kind != "image":
+    # Files are read again when a report needs them.
+    if source.conversion.kind != "image" or (
+        index.folder is not None and training_set.inputs.array is None
+    ):
         return index
     chunks = source.conversion.chosen_chunks(training_set.inputs, bank)
-    return index.with_thumbnails([_thumbnail(source, x) for images in chunks for x in images])
-
-
-def _thumbnail(source: Source, converted: np.ndarray) -> bytes:
-    image = stretched(converted) if source.conversion.value_range else converted
-    return as_jpeg(as_picture(image, _THUMBNAIL_SIDE))
+    files = [thumbnail_of(image, source.conversion) for images in chunks for image in images]
+    return index.with_thumbnails(files)
 
 
 def _repeat_by_nature(

@@ -7,6 +7,7 @@ from bnnood.ood.report.summary import Summary
 from bnnood.ood.scoring.result import Result
 from bnnood.report.figures import distributions, overlay
 from bnnood.report.page import figure_url, image_url, picture_url, write_page
+from bnnood.runtime import places
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.storage import PathLike
 from bnnood.stats.flags import make_rule
@@ -32,10 +33,12 @@ def write_report(
 def write_summary(summary: Summary, path: PathLike) -> None:
     result = summary.result
     entries = summary.most_unusual(SHOWN)
+    folder = places.common_folder(result.id)
     with progress_bar("Drawing", len(entries)) as bar:
         for rank, entry in enumerate(entries):
             entry["is_explained"] = entry["is_ood"] or entry["suspect"] or rank < _ALWAYS_EXPLAINED
             entry |= _pictures(result, entry["row"], entry["is_explained"])
+            entry["id"] = places.shortened(entry["id"], folder)
             bar.update()
     write_page(
         path,
@@ -55,9 +58,11 @@ def _pictures(result: Result, row: int, is_explained: bool) -> dict[str, Any]:
     heat_map = None
     if picture and is_explained and evidence.has_heat_maps:
         heat_map = picture_url(overlay(picture, evidence.patch_grid(row)))
-    files = map(evidence.reference_index.thumbnail, evidence.nearest_rows()[row])
-    nearest = [
-        {"id": name, "thumbnail": file and image_url(file, "jpeg")}
-        for name, file in zip(result.nearest[row], files, strict=True)
-    ]
+    index = evidence.reference_index
+    nearest = []
+    for name, other in zip(
+        index.shortened(result.nearest[row]), evidence.nearest_rows()[row], strict=True
+    ):
+        file = index.thumbnail(other, evidence.source.conversion) if is_explained else None
+        nearest.append({"id": name, "thumbnail": file and image_url(file, "jpeg")})
     return {"thumbnail": picture and picture_url(picture), "heat_map": heat_map, "nearest": nearest}
