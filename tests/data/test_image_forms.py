@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from synthetic import stripes, write_images
 
-from bnnood import BnnoodWarning
+from bnnood import BnnoodError, BnnoodWarning
 from bnnood.data.images import image_files
 from bnnood.data.images.thumbnails import as_jpeg, picture_of
 from bnnood.data.opening import open_inputs

@@ -101,7 +101,8 @@ def as_picture(item: Any, name: str) -> Picture:
 
 def are_pictures(items: Any) -> bool:
     """A list, an array or a series of paths, of PIL images or of encoded ones."""
-    is_text_array = getattr(items, "ndim", 0) == 1 and getattr(items.dtype, "kind", "f") in "OUT"
+    kind = getattr(getattr(items, "dtype", None), "kind", "f")
+    is_text_array = getattr(items, "ndim", 0) == 1 and kind in "OUT"
     if not (isinstance(items, list | tuple) or is_text_array) or len(items) == 0:
         return False
     is_each_possible = all(
