@@ -39,7 +39,9 @@ class OutlierDetector(OutlierMixin, BaseEstimator):
         """`y` is ignored."""
         rule = make_rule(None, None, self.alpha, None)
         rows = self._checked(X, reset=True)
-        self.detector_ = fit(rows, False, method=self.method, seed=self._seed())
+        self.detector_ = fit(
+            rows, False, method=self.method, seed=self._seed(), columns=_all_columns(rows)
+        )
         ordinary = np.sort(self.detector_.calibration_scores)
         # A p-value is at most alpha if fewer than this many calibration scores reach the score.
         reachable = int(rule.level * (len(ordinary) + 1) + 1e-9)
@@ -83,3 +85,10 @@ class OutlierDetector(OutlierMixin, BaseEstimator):
         if self.random_state is None or isinstance(self.random_state, np.random.RandomState):
             return (self.random_state or np.random.RandomState()).randint(2**31 - 1)
         return self.random_state
+
+
+def _all_columns(rows: Any) -> dict[Any, str]:
+    """In scikit-learn, whatever is in X is a feature."""
+    if not is_frame(rows):
+        return dict.fromkeys(range(rows.shape[1]), "feature")
+    return {name: "category" if x == "category" else "feature" for name, x in rows.dtypes.items()}

@@ -1,8 +1,9 @@
 """One pass over the inputs, which turns each into a point whose distances mean something."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -10,11 +11,14 @@ from bnnood.data import copies, survey
 from bnnood.data.conversion import Conversion
 from bnnood.data.images import pixels
 from bnnood.data.inputs import Inputs
+from bnnood.data.labels import UNLABELLED
+from bnnood.data.tables.column import plain_names
+from bnnood.data.tables.reading import without_features
 from bnnood.features.columns import is_continuous
 from bnnood.features.source import Source, SourceOptions
 from bnnood.features.sources import SOURCES, choose_source
 from bnnood.runtime.checks import require_room
-from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.errors import BnnoodError, listed, warn
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.storage import PathLike
 from bnnood.runtime.tiles import join_rows
@@ -27,6 +31,7 @@ _SKETCH_SIDE = 16
 _LEAST_CONTRAST = 4.0
 """Of 255. A blank image's noise is not magnified beyond this."""
 _SURVEYED_ROWS = 1000
+_FEWEST_OTHERS = 5
 
 
 class Reading(NamedTuple):
@@ -59,6 +64,49 @@ def read_inputs(inputs: Inputs, encoder: PathLike | None) -> Reading:
     if source is None:
         raise BnnoodError(f"An audit's encoders are dinov2, its folder, and pixels; not {encoder}.")
     return _read_images(inputs, source.conversion, source)
+
+
+def without_copies_of_label(inputs: Inputs, targets: np.ndarray, chosen: Iterable[Any]) -> Inputs:
+    """A column that was made from the labels, or they from it, vouches for each wrong one."""
+    if inputs.array is None or inputs.array.ndim != 2 or inputs.logits is not None:
+        return inputs
+    rows = np.flatnonzero(targets != UNLABELLED)
+    first_rows = rows[:_SURVEYED_ROWS]
+    table = survey.for_embeddings(inputs).table
+    kept = plain_names(chosen)
+    repeats = {}
+    for column, first_values in enumerate(inputs.array[first_rows].T):
+        is_category = column in (inputs.levels or {})
+        if not _go_together(first_values, targets[first_rows], is_category):
+            continue
+        values = inputs.array[rows, column]
+        name = table.column_name(column).removeprefix("column ")
+        if name not in kept and _repeats_label(values, targets[rows], is_category):
+            repeats[column] = name
+    if not 0 < len(repeats) < inputs.array.shape[1]:
+        return inputs
+    warn(
+        f"Column {listed(list(repeats.values()))} repeats the label, and would vouch for every "
+        "wrong one, so it is left out. To keep it, give --column NAME=feature (columns=)."
+    )
+    return without_features(inputs, repeats)
+
+
+def _repeats_label(values: np.ndarray, targets: np.ndarray, is_category: bool) -> bool:
+    """A column that is mostly empty, constant or new goes with any labels."""
+    _, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if counts.sum() < max(len(values) / 2, 3 * len(counts), 1):
+        return False
+    varies = counts.sum() - counts.max() >= _FEWEST_OTHERS and np.ptp(targets) > 0
+    return bool(varies) and _go_together(values, targets, is_category)
+
+
+def _go_together(values: np.ndarray, targets: np.ndarray, is_category: bool) -> bool:
+    """Whether each label has just one value, or each category just one label."""
+    is_present = ~np.isnan(values)
+    distinct, codes = np.unique(values[is_present], return_inverse=True)
+    pairs = len(np.unique(targets[is_present] * np.int64(len(distinct)) + codes))
+    return pairs == len(np.unique(targets[is_present])) or (is_category and pairs == len(distinct))
 
 
 def _is_unscaled(inputs: Inputs, side: int) -> bool:
@@ -105,9 +153,6 @@ def _read_rows(inputs: Inputs) -> Reading:
     if source.feature_kind == "embeddings":
         fingerprints = copies.fingerprints(rows)
         return Reading("embeddings", points, fingerprints, points, source.conversion)
-    # Names and dates are left out of the points, and do not make a copy another row.
-    read_columns = np.unique(np.asarray(source.column_origins))
-    rows = rows[:, read_columns]
     fingerprints = copies.fingerprints(rows)
     are_natural = copies.repeat_by_nature(rows, fingerprints)
     if are_natural:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from bnnood.auditing.duplicates import find_copies, numbered_groups
 from bnnood.auditing.findings import Findings, Workings
-from bnnood.auditing.reading import read_inputs
+from bnnood.auditing.reading import read_inputs, without_copies_of_label
 from bnnood.auditing.strangers import FENCE, score_strangers
 from bnnood.data.dependence import find_dependence
 from bnnood.data.groups import groups_of
@@ -97,6 +97,7 @@ def audit(
     _require_size(len(inputs), len(given.classes))
     require_one_spelling(given.classes, "labels")
     given_groups = groups_of(inputs, groups, encoding)
+    inputs = without_copies_of_label(inputs, given.targets, columns or ())
     reading = read_inputs(inputs, encoder)
     logger.info("Inputs: %s; classes: %s.", f"{len(inputs):,}", f"{len(given.classes):,}")
 

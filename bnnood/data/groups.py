@@ -20,7 +20,7 @@ def groups_of(inputs: Inputs, given: Any, encoding: str | None = None) -> np.nda
             raise BnnoodError("Grouping by folder needs a folder of images, or their paths.")
         values = [str(PurePosixPath(_plain_path(name)).parent) for name in inputs.ids]
     elif isinstance(values, str | os.PathLike):
-        values = _groups_from_table(Path(values), inputs)
+        values = _groups_from_table(Path(values), inputs, encoding)
     if values is None:
         return None
     names, groups = index_categories(values, len(inputs), "the groups")
@@ -28,8 +28,8 @@ def groups_of(inputs: Inputs, given: Any, encoding: str | None = None) -> np.nda
     return groups
 
 
-def _groups_from_table(path: Path, inputs: Inputs) -> list[str]:
-    rows = read_rows(path)
+def _groups_from_table(path: Path, inputs: Inputs, encoding: str | None) -> list[str]:
+    rows = read_rows(path, encoding)
     headers = ([cell.lower() for cell in row.cells] for row in rows)
     header = next((cells for cells in headers if {"id", "group"} <= set(cells)), None)
     if header is None:

@@ -1,6 +1,8 @@
 """Each input's class, from an argument, a column or the folder that it is in."""
 
+import re
 import unicodedata
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from bnnood.runtime.checks import as_array
 from bnnood.runtime.errors import BnnoodError
 
 UNLABELLED = -1
+_LONG_LABEL = 64
 _IGNORE = "--no-labels (labels=False)"
 _INVISIBLE = dict.fromkeys(
     map(ord, "\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{SOFT HYPHEN}")
@@ -62,6 +65,12 @@ def labels_of(inputs: Inputs, given: Any) -> tuple[np.ndarray, np.ndarray] | tup
     return (classes, targets) if len(classes) > 1 else (None, None)
 
 
+def label_array(labels: list[Any]) -> np.ndarray:
+    """Long texts stay objects, or else each input's label would take the room of the longest."""
+    is_long = any(isinstance(label, str) and len(label) > _LONG_LABEL for label in labels)
+    return np.array(labels, object if is_long else None)
+
+
 def index_categories(values: Any, count: int, name: str) -> tuple[np.ndarray, np.ndarray]:
     """The distinct values, sorted, and each row's index among them. None may be missing."""
     distinct, indices = _index(values, count, name)
@@ -87,33 +96,56 @@ def _own_labels(inputs: Inputs) -> Any:
 
 
 def _index(values: Any, count: int, name: str) -> tuple[np.ndarray, np.ndarray]:
-    # NumPy would turn a NaN in a list of text into the label "nan".
-    has_text = isinstance(values, list | tuple) and any(isinstance(x, str) for x in values)
-    array = np.array(values, object) if has_text else as_array(values)
+    cells = _as_cells(values, count, name)
+    distinct = [cell for cell in dict.fromkeys(cells) if not _is_missing(cell)]
+    spelled = _spelled_alike(distinct)
+    classes = sorted(set(spelled))
+    place = {label: number for number, label in enumerate(classes)}
+    index = {cell: place[label] for cell, label in zip(distinct, spelled, strict=True)}
+    return label_array(classes), np.array([index.get(x, UNLABELLED) for x in cells], np.int32)
+
+
+def _as_cells(values: Any, count: int, name: str) -> list[Any]:
+    """One Python value for each input. NumPy would pad each text to the longest."""
+    is_plain = isinstance(values, list | tuple) and not all(hasattr(x, "shape") for x in values)
+    try:
+        array = np.array(values, object) if is_plain else as_array(values)
+    except ValueError as error:  # Arrays of several lengths.
+        raise _several_labels(name) from error
     if array.shape not in ((count,), (count, 1)):
         raise BnnoodError(
             f"There are {count:,} inputs, but the shape of {name} is {array.shape}. Give one "
-            "number or string for each input (for one-hot rows, take the argmax)."
+            "number or string for each input. For one-hot rows, take the argmax; multi-label "
+            "data are not supported."
         )
-    is_present = np.array([not _is_missing(value) for value in array.ravel().tolist()], bool)
-    present = array.ravel()[is_present]
-    if present.dtype.kind in "Of":
-        present = np.asarray(present.tolist())
-    if present.dtype.kind not in "biuf":
-        present = present.astype(str)
-    distinct, found = np.unique(present, return_inverse=True)
-    if distinct.dtype.kind == "U":
-        distinct, found = _merge_look_alikes(distinct, found)
-    indices = np.full(count, UNLABELLED, np.int32)
-    indices[is_present] = found
-    return distinct, indices
+    cells = array.ravel().tolist()
+    if array.dtype != object:
+        return cells
+    if any(
+        isinstance(cell, list | tuple | set | dict) or getattr(cell, "ndim", 0) for cell in cells
+    ):
+        raise _several_labels(name)
+    return [cell.item() if hasattr(cell, "item") else cell for cell in cells]
 
 
-def _merge_look_alikes(names: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Kinds of space, invisible marks and ways to store an accent do not make another name."""
+def _several_labels(name: str) -> BnnoodError:
+    return BnnoodError(
+        f"Some of {name} are lists, and multi-label data are not supported. Give one number or "
+        "string for each input."
+    )
+
+
+def _spelled_alike(labels: list[Any]) -> list[Any]:
+    """`1`, `1.0` and `"1"` are one label. So are names that differ only in what cannot be seen."""
+    if all(isinstance(label, Real) for label in labels):
+        return labels
+    names = [label.decode() if isinstance(label, bytes) else str(label) for label in labels]
     visible = (unicodedata.normalize("NFC", name).translate(_INVISIBLE) for name in names)
-    merged, merged_index = np.unique([" ".join(x.split()) for x in visible], return_inverse=True)
-    return (names, indices) if len(merged) == len(names) else (merged, merged_index[indices])
+    plain = [re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(name.split())) for name in visible]
+    has_numbers = any(isinstance(label, Real) for label in labels)
+    if has_numbers and all(re.fullmatch(r"-?(0|[1-9]\d{0,14})", name) for name in plain):
+        return [int(name) for name in plain]
+    return plain if len(set(plain)) < len(plain) else names
 
 
 def _is_missing(value: Any) -> bool:

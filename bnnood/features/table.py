@@ -1,8 +1,8 @@
 """Features from a table or from given embeddings: the columns, each freed of its unit."""
 
 import logging
+import re
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,19 +11,21 @@ import numpy as np
 from bnnood.data import survey
 from bnnood.data.conversion import Conversion
 from bnnood.data.inputs import Inputs
-from bnnood.data.tables.cells import is_date
 from bnnood.features import columns as coding
 from bnnood.features.columns import Columns
 from bnnood.features.network import NetworkSource, choose_architecture
 from bnnood.features.source import Encoded, FeatureKind, SourceOptions
 from bnnood.runtime.checks import MAX_WIDTH, require_room
-from bnnood.runtime.errors import BnnoodError, listed, warn
+from bnnood.runtime.errors import BnnoodError, listed
 from bnnood.runtime.storage import Saved, Tree
 
 logger = logging.getLogger("bnnood")
 
 _SURVEYED_ROWS = 1000
-_FEW_LEVELS = 10
+_MOST_LISTED = 20
+_UNIT_NAME = re.compile(r"(|e|z|h|d|dim|vec|vector|unit|hidden|latent|.*emb[a-z]*)[\W_]*\d+\W?")
+_WIDEST_TABLE = 255
+_MOST_UNLIKE_SIZES = 30
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,7 +43,7 @@ class TableSource(NetworkSource):
             return None
         require_room(4 * inputs.array.size, inputs.name)
         rows = np.concatenate(list(reading.chunks(inputs)))
-        are_embeddings = not reading.levels and coding.looks_like_embeddings(_sample(rows))
+        are_embeddings = _are_embeddings(reading, _sample(rows))
         levels = reading.levels or (None,) * rows.shape[1]
         columns = coding.fit_columns(rows, levels, are_embeddings)
         _require_usable(columns, inputs)
@@ -98,17 +100,26 @@ class TableSource(NetworkSource):
 
 
 def _conversion_for(inputs: Inputs) -> Conversion:
-    """Categories that are dates, or that mostly occur once, are left out by being given none."""
     plain = survey.for_embeddings(inputs)
-    levels: list[Sequence[str] | None] = [None] * plain.shape[0]
-    for column, found in (inputs.levels or {}).items():
-        is_identifier = len(found) > max(_FEW_LEVELS, len(inputs) / 2)
-        levels[column] = () if is_identifier or all(map(is_date, found)) else found
+    levels = tuple(map(inputs.levels.get, range(plain.shape[0]))) if inputs.levels else None
     starts = range(0, len(inputs), _SURVEYED_ROWS)
     has_gaps = any(np.isnan(inputs.rows(start, start + _SURVEYED_ROWS)).any() for start in starts)
-    return plain._replace(
-        kind="table", levels=tuple(levels) if inputs.levels else None, takes_gaps=has_gaps
-    )
+    return plain._replace(kind="table", levels=levels, takes_gaps=has_gaps)
+
+
+def _are_embeddings(reading: Conversion, sample: np.ndarray) -> bool:
+    """A network's units are numbered, not named. None is a count, and they are of like sizes."""
+    if reading.levels or not coding.looks_like_embeddings(sample):
+        return False
+    names = reading.columns or ()
+    is_numbered_series = len({re.sub(r"\d+", "", name) for name in names}) == 1
+    is_too_wide = is_numbered_series and len(names) > _WIDEST_TABLE
+    if not (is_too_wide or all(map(_UNIT_NAME.fullmatch, names))):
+        return False
+    active = [values for column in sample.T if len(values := column[column != 0]) > 2]
+    has_counts = any(len(np.unique(values)) > 2 and not np.any(values % 1) for values in active)
+    small, large = np.quantile([np.mean(np.abs(values)) for values in active], [0.1, 0.9])
+    return not has_counts and large < _MOST_UNLIKE_SIZES * small
 
 
 def _sample(rows: np.ndarray) -> np.ndarray:
@@ -118,7 +129,7 @@ def _sample(rows: np.ndarray) -> np.ndarray:
 def _require_usable(columns: Columns, inputs: Inputs) -> None:
     if not (columns.scale.any() or len(columns.flag_column)):
         raise BnnoodError(
-            f"The rows of {inputs.name} are all the same, apart from any names and dates, so "
+            f"The rows of {inputs.name} are all the same, apart from any keys and dates, so "
             "there is nothing to learn."
         )
     if len(columns.origins()) > MAX_WIDTH:
@@ -130,22 +141,20 @@ def _require_usable(columns: Columns, inputs: Inputs) -> None:
 
 def _report_columns(columns: Columns, reading: Conversion, rows: np.ndarray) -> None:
     names_by_treatment = defaultdict(list)
-    for column, levels in enumerate(reading.levels or (None,) * rows.shape[1]):
+    units = {spec.name: spec.unit for spec in reading.table.specs if spec.type == "number"}
+    for column in range(rows.shape[1]):
         name = reading.column_name(column)
-        if levels is not None and not levels:
-            warn(
-                f"Column {name} holds dates, or text that rarely repeats, so it is left out. "
-                "Head it id if it names the rows."
-            )
-            continue
+        name += f" ({units[name]})" if units.get(name) else ""
         names_by_treatment[_treatment(columns, column, rows[:, column])].append(name)
         if columns.has_gaps[column]:
             names_by_treatment["with gaps, which count as a value of their own"].append(name)
     for treatment, names in names_by_treatment.items():
-        logger.info("  %s: %s", treatment, listed(names))
+        logger.info("  %s: %s", treatment, listed(names, _MOST_LISTED))
 
 
 def _treatment(columns: Columns, column: int, values: np.ndarray) -> str:
+    if np.isnan(values).all():
+        return "empty, so any value counts"
     if columns.is_text[column]:
         is_closed = columns.is_closed[column]
         return "categorical" if is_closed else "categorical, so varied that a new value is ordinary"

@@ -10,6 +10,7 @@ import numpy as np
 from bnnood.data import copies
 from bnnood.data.dependence import Dependence
 from bnnood.data.inputs import Inputs
+from bnnood.data.labels import label_array
 from bnnood.data.opening import is_stream_of_inputs, open_inputs, open_pieces
 from bnnood.data.tables.reading import TableOptions
 from bnnood.features.source import Encoded, Source, SourceOptions
@@ -79,7 +80,7 @@ class Detector:
             inputs, kept = self._open(data, skip_unreadable, encoding), None
             scored = self._score_new(inputs, 0, "Scoring")
         p_values, least = self._rank(scored)
-        classes = self.classes
+        classes = None if self.classes is None else label_array(self.classes.tolist())
         return Result(
             score=scored.score,
             p_value=p_values,

@@ -9,6 +9,8 @@ from synthetic import blobs, orders, stripes, write_images
 
 import bnnood
 from bnnood import BnnoodError, BnnoodWarning
+from bnnood.auditing.reading import without_copies_of_label
+from bnnood.data.opening import open_inputs
 
 COLUMNS = "id label suggested label_doubt label_issue score p_value duplicate_group stranger note"
 NAMES = np.array(["ant", "bee", "cat"])
@@ -63,6 +65,22 @@ def test_the_frame_and_the_file_hold_the_same_table(found, tmp_path):
     assert written["duplicate_group"].isna().sum() == frame["duplicate_group"].isna().sum() == 292
     np.testing.assert_allclose(written["label_doubt"], frame["label_doubt"])
     assert written["label_issue"].tolist() == frame["label_issue"].tolist()
+
+
+def test_a_key_hides_no_copy_and_a_copy_of_the_label_no_wrong_one(spoiled, found):
+    rows, labels, _ = spoiled
+    table = pd.DataFrame(rows).assign(ticket=range(300), label=NAMES[labels])
+    table = table.assign(kind=NAMES[labels], code=10 * labels, is_ant=labels == 0)
+    with pytest.warns(BnnoodWarning, match="kind, code, is_ant repeats the label"):
+        other = bnnood.audit(table)
+    np.testing.assert_array_equal(other.label_doubt, found.label_doubt)
+    np.testing.assert_array_equal(other.duplicate_group, found.duplicate_group)
+
+
+def test_a_column_that_tells_the_true_class_stays(spoiled):
+    rows, labels, truth = spoiled
+    inputs = open_inputs(pd.DataFrame(rows).assign(kind=NAMES[truth]))
+    assert "kind" in without_copies_of_label(inputs, labels, ()).columns
 
 
 def test_no_input_is_vouched_for_by_its_copies_or_its_group():

@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from synthetic import blobs
 
-from bnnood import BnnoodError, BnnoodWarning
+from bnnood import BnnoodError
 from bnnood.data.labels import labels_of
 from bnnood.data.opening import open_inputs
 
@@ -80,17 +80,19 @@ def test_what_numpy_pandas_r_and_spreadsheets_write(read, text):
         ("id,a,b\n", "no rows"),
         ("a,b\n0.5,1.5\n0.5,1.5\n1.5,inf", "Line 4 .* 'inf'"),
         ("a,b\n0.5,1.5\n0.5,1.5\n0.5,1.5\n1.5", "Line 5 .* fewer cells"),
-        ("a,b\n0.5,2.O\n1.5,2.5\n1.5,2.5", "Line 2 .* column b is '2.o', among numbers"),
-        ("a,b\n0.5,$12\n1.5,$15\n1.5,$17", "without units, currency signs"),
+        ("a,b\n0.5,2.O\n1.5,2.5\n1.5,2.5", "Line 2 .* column b holds '2.O', among numbers"),
+        ("a,b\n0.5,$12\n1.5,€15.5\n1.5,$17", "Column b .* several units"),
         ("id,a,b\nx,1.5,2.5\ny,1.5,2.5\nTotal,3,5", "'Total' row"),
         ("a;b\n1,234;2\n5,678;3", "decimals or thousands"),
-        ("a;b\n1,25;2.5\n5,5;3.5", "decimals or thousands"),
+        ("a;b\n1.200;2\n5.678;3", "decimals or thousands"),
+        ("a;b\n1,25;2\n5.5;3", "Line 2 .* other cells have decimal points"),
+        ("site,a\n" + "x,1.5\ny,2.5\n" * 3 + "Average,2.0", "'Average' row"),
+        ("site,a,b\nx,1.5,2\ny,2.5,3\nsee the appendix,,", "Line 4 .* a note"),
         ("a,b\n0,5,1,5\n2,5,3,5", "fewer names|no name"),
         ("x,0.5,1.5\ny,0.5,1.5", "text but no header"),
-        ("label,class,a\n1,2,0.5", "both"),
-        ("".join(f"0.5,1.{i},{i % 2}\n" for i in range(9)), "whole numbers"),
-        ("id,a\né,0.5".encode("cp1252"), "UTF-8"),
+        ("id,a\né,0.5".encode("cp1252"), "UTF-8 .* --encoding"),
         ("id,a\nx,0.5".encode("utf-16"), "UTF-8"),
+        ("id,a\nx,0.5".encode("utf-16-le"), "--encoding utf-16"),
     ],
 )
 def test_an_unclear_table_names_its_cause(read, text, message):
@@ -105,9 +107,38 @@ def test_gaps_and_categories_however_they_are_spelled(read, gap):
     assert table.levels == {0: ["st ann", "york"]}
 
 
-def test_a_likely_label_column_under_another_name_gets_a_warning(read):
-    with pytest.warns(BnnoodWarning, match="Column digit"):
-        read("a,b,digit\n" + "".join(f"0.5,1.{i},{i % 2}\n" for i in range(9)))
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ('a,b\n"1,449",2\n"2,500",3', [1449, 2500]),
+        ("a,b\n1.449,2\n2.500,3", [1.449, 2.5]),
+        ("a\tb\n1.449\t2\n2.500\t3", [1.449, 2.5]),
+        ("a;b\n1.200;0,5\n2.500;3", [1200, 2500]),
+        ("a;b\n1,200;0,5\n2,500;3", [1.2, 2.5]),
+        ("a;b\n1.200;0.5\n2.500;3", [1.2, 2.5]),
+        ("a;b\n1.200;2\n980;3\n750;3\n512;4", [1200, 980, 750, 512]),
+        ("a;b\n1.200,50 €;2\n980 €;3", [1200.5, 980]),
+        ("a,b\n[kg],m/s\n1.5,2\n2.5,3", [1.5, 2.5]),
+        ("time,a,b\n2024-01-01 10:00,1.5,2\n2024-01-01 10:01,,\n", [1.5, np.nan]),
+        ("c,a\ngood,1.5\npoor,2.5\naverage,2.0", [1.5, 2.5, 2]),
+    ],
+)
+def test_a_files_numbers_are_read_by_all_that_it_shows(read, text, values):
+    table = read(text)
+    np.testing.assert_array_equal(table.array[:, table.columns.index("a")], values)
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ("EU NA APAC", ["EU", "NA", "APAC"]),
+        ("cat NA dog", ["cat", None, "dog"]),
+        ("1 NA 2.0", [1, None, 2]),
+        ("+ - Na", ["+", "-", "Na"]),
+    ],
+)
+def test_the_label_na_is_a_class_only_among_such_codes(read, labels, expected):
+    assert read("label,a\n" + "".join(f"{x},0.5\n" for x in labels.split())).labels == expected
 
 
 def test_ids_stay_text_and_numeric_labels_become_numbers(read):

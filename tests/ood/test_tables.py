@@ -10,8 +10,14 @@ from hypothesis import strategies as st
 from synthetic import blobs, orders
 
 import bnnood
-from bnnood import BnnoodError, BnnoodWarning
+from bnnood import BnnoodError
+from bnnood.data.opening import open_inputs
+from bnnood.data.tables.fitted import FittedTable
+from bnnood.data.tables.reading import TableOptions
 from bnnood.features.columns import encode_rows, fit_columns
+from bnnood.features.source import SourceOptions
+from bnnood.features.table import TableSource
+from bnnood.sklearn import OutlierDetector
 from bnnood.stats.metrics import auroc
 
 FITTED = orders(400, seed=0)
@@ -91,9 +97,8 @@ def test_the_nearest_rows_are_named_by_the_frames_index():
     ],
     ids=["names", "dates"],
 )
-def test_a_column_of_names_or_dates_is_left_out_with_a_warning(detector, cells):
-    with pytest.warns(BnnoodWarning, match="Column customer"):
-        other = bnnood.fit(FITTED.assign(customer=cells))
+def test_a_column_of_names_or_dates_is_left_out(detector, cells):
+    other = bnnood.fit(FITTED.assign(customer=cells))
     assert other.score(USUAL.assign(customer="new")).score == detector.score(USUAL).score
 
 
@@ -105,7 +110,7 @@ def test_a_new_combination_of_known_categories_is_caught():
 
 
 def test_text_where_numbers_were_is_named(detector):
-    with pytest.raises(BnnoodError, match=r"weight .* holds 'heavy'"):
+    with pytest.raises(BnnoodError, match=r"weight holds 'heavy'"):
         detector.score(USUAL.assign(weight="heavy"))
 
 
@@ -143,3 +148,74 @@ def test_a_columns_code_ignores_its_unit_and_origin(factor, offset, power, seed)
     codes = [encode_rows(fit_columns(x, [None], False), x) for x in (column, moved)]
     np.testing.assert_allclose(*codes, atol=1e-4)
     assert codes[0].std() == pytest.approx(1, abs=1e-4)
+
+
+def test_keys_and_times_change_no_score_even_in_one_row_after_saving(detector, tmp_path, caplog):
+    def dressed(frame, start):
+        rows = start + np.arange(len(frame))
+        weights = [f"{x!r} kg" for x in frame["weight"]]
+        return frame.assign(ticket=rows, at=1_700_000_000 + 90 * rows, weight=weights)
+
+    with caplog.at_level(logging.INFO, "bnnood"):
+        bnnood.fit(dressed(FITTED, 0)).save(tmp_path / "guard")
+    assert {"  id: ticket", "  time: at (orders the rows)"} <= set(caplog.messages)
+    other = bnnood.load(tmp_path / "guard")
+    for new in (dressed(USUAL, 9000), USUAL):
+        assert other.score(new).score == detector.score(USUAL).score
+    with pytest.raises(BnnoodError, match=r"weight .* is in lb, but was fitted in kg"):
+        other.score(USUAL.assign(weight="11 lb"))
+    with pytest.raises(BnnoodError, match="also in the data"):
+        other.recalibrate(dressed(FITTED, 400))
+
+
+def test_an_arrays_running_number_is_left_out_and_its_columns_keep_their_numbers(quiet_fit):
+    rows = np.c_[np.arange(500), blobs(500, seed=0)[0]]
+    rows[-1, 5] = 40
+    keyed, plain = quiet_fit(rows[:400]), quiet_fit(rows[:400, 1:])
+    result = keyed.score(rows[400:])
+    np.testing.assert_array_equal(result.score, plain.score(rows[400:, 1:]).score)
+    assert "column 5" in result.reason[-1]
+    assert keyed.score(rows[-1]).score == pytest.approx(result.score[-1], rel=1e-4)
+
+
+def test_a_value_in_a_column_that_was_empty_is_the_reason():
+    other = bnnood.fit(FITTED.assign(note=np.nan))
+    result = other.score(pd.concat([USUAL.assign(note=None), USUAL.assign(note="leaks")]))
+    assert result.suspect.tolist() == [False, True]
+    assert "note is 'leaks'" in result.reason[1]
+
+
+def test_the_estimator_uses_every_column():
+    names = ["path", "name", "id", "index", "group", "class", "label", "ticket"]
+    rows = pd.DataFrame(np.random.default_rng(0).integers(0, 5, (200, 8)), columns=names)
+    estimator = OutlierDetector().fit(rows.assign(ticket=range(200)))
+    assert (estimator.predict(pd.DataFrame(2 + 900 * np.eye(8), columns=names)) == -1).all()
+
+
+UNITS = np.random.default_rng(0).normal(size=(200, 40))
+
+
+@pytest.mark.parametrize(
+    ("rows", "heads", "kind"),
+    [
+        (UNITS, None, "embeddings"),
+        (UNITS.clip(0), "{}", "embeddings"),
+        (UNITS, "emb_{}", "embeddings"),
+        (np.tile(UNITS, 8), "f{}", "embeddings"),
+        (UNITS, "sensor {}", "table"),
+        (UNITS * np.tile([1, 1000], 20), None, "table"),
+        (np.c_[UNITS, np.arange(200) % 7], None, "table"),
+    ],
+)
+def test_wide_measurements_are_told_from_embeddings(rows, heads, kind):
+    data = pd.DataFrame(rows).rename(columns=heads.format) if heads else rows
+    assert TableSource.choose(open_inputs(data), SourceOptions()).feature_kind == kind
+
+
+def test_a_detector_that_was_saved_with_no_schema_reads_tables_as_it_did():
+    fitted = FittedTable(("ticket", "day", "a", "code"), (None, (), None, None), False, None)
+    frame = pd.DataFrame({"a": "1,449", "day": "2024-01-31", "ticket": range(30), "name": "x"})
+    frame["code"] = pd.Categorical([7] * 30)
+    inputs = open_inputs(frame, tables=TableOptions(fitted=fitted))
+    assert fitted.coded(inputs.array, inputs, 0)[5].tolist() == [5, -1, 1.449, 7]
+    assert inputs.ids[5] == "x"

@@ -1,9 +1,14 @@
 """Delimited text as spreadsheets save it. pandas reads it, once its separator is known."""
 
+import bz2
 import csv
+import gzip
+import io
+import lzma
 import math
 import re
 import warnings
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -18,6 +23,7 @@ from bnnood.runtime.storage import PathLike, atomic_path
 
 MAX_TABLE_BYTES = 4 * 2**30
 SAMPLE_ROWS = 60
+UNPACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _SEPARATORS = "\t;|,"
 """In order of preference: where two fit, a comma is more likely a decimal mark."""
 _QUOTED_CELL = re.compile(r'(^|[\t;|,]) *"((?:[^"]++|"")*+)("?)', re.MULTILINE)
@@ -33,17 +39,38 @@ class Row(NamedTuple):
         return sum(map(bool, self.cells))
 
 
+def read_text(path: Path, encoding: str | None) -> str:
+    """Unpacked, if its name says that it is compressed."""
+    opener = UNPACKERS.get(path.suffix.lower(), open)
+    try:
+        with opener(path, "rb") as file:
+            is_over = file.seek(MAX_TABLE_BYTES) == MAX_TABLE_BYTES and file.read(1)
+        if not is_over:
+            with opener(path, "rt", encoding=encoding or "utf-8") as file:
+                return file.read().removeprefix("\N{BYTE ORDER MARK}")
+    except UnicodeError as error:
+        raise BnnoodError(
+            f'{path} is not {encoding or "UTF-8"} text. Save it as "CSV UTF-8", or name its '
+            "encoding with --encoding (encoding=): Excel's is mostly cp1252, or else utf-16."
+        ) from error
+    except LookupError as error:
+        raise BnnoodError(f"Unknown encoding {encoding!r}. Give one such as cp1252.") from error
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise BnnoodError(f"Cannot read {path}: {error}.") from error
+    raise BnnoodError(
+        f"{path} is over the limit of {MAX_TABLE_BYTES // 2**30} GiB for a table. "
+        "Save it as .npy, which is streamed."
+    )
+
+
 class DelimitedFile:
-    def __init__(self, path: Path) -> None:
-        if path.stat().st_size > MAX_TABLE_BYTES:
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
+        text = read_text(path, encoding)
+        if "\0" in text:
             raise BnnoodError(
-                f"{path} is over the limit of {MAX_TABLE_BYTES // 2**30} GiB for a table. "
-                "Save it as .npy, which is streamed."
+                f"{path} holds null characters. If it is text, give --encoding utf-16 (encoding=)."
             )
-        try:
-            text = path.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise BnnoodError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
+        self._content = text.encode()
         lines = (_QUOTED_CELL.sub(r"\1text", text) if '"' in text else text).split("\n")
         self.path = path
         self.separator = _separator(lines, path)
@@ -52,16 +79,21 @@ class DelimitedFile:
         if '"' in text:
             _require_closed_quotes(text, self.separator, path)
 
-    def read(self, first_line: int = 1, dtype: Any = str, count: int | None = None) -> Any:
+    def read(
+        self, first_line: int = 1, dtype: Any = str, count: int | None = None, decimal: str = "."
+    ) -> Any:
         """A frame with numbered columns, indexed by line. An empty cell is NaN."""
         import pandas
 
-        with self.path.open(encoding="utf-8-sig") as file, warnings.catch_warnings():
+        # Before 3.1, pandas rounds the last digit unless it is told not to.
+        is_exact = tuple(map(int, pandas.__version__.split(".")[:2])) >= (3, 1)
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore", pandas.errors.DtypeWarning)
             try:
                 frame = pandas.read_csv(
-                    file,
+                    io.BytesIO(self._content),
                     sep=self.separator,
+                    decimal=decimal,
                     names=range(self.widths.max() + 1),  # A line may end in spaces.
                     skiprows=first_line - 1,
                     nrows=count,
@@ -70,22 +102,23 @@ class DelimitedFile:
                     na_values=[""],
                     skip_blank_lines=False,
                     skipinitialspace=True,
+                    **({} if is_exact else {"float_precision": "round_trip"}),
                 )
             except pandas.errors.ParserError as error:
                 raise BnnoodError(f"Cannot read {self.path} as a table. {error}") from error
         return frame.set_axis(frame.index + first_line)
 
-    def rows(self, count: int | None = None) -> Iterator[Row]:
-        """The rows that hold anything, all of one width, with their cells stripped."""
-        frame = self.read(count=count)
-        for line, cells in zip(frame.index, frame.to_numpy(object, na_value=""), strict=True):
-            row = Row(line, [cell.strip() for cell in cells])
-            if row.filled:
-                yield row
+
+def rows_of(frame: Any) -> Iterator[Row]:
+    """The rows that hold anything, all of one width, with their cells stripped."""
+    for line, cells in zip(frame.index, frame.to_numpy(object, na_value=""), strict=True):
+        row = Row(line, [str(cell).strip() for cell in cells])
+        if row.filled:
+            yield row
 
 
-def read_rows(path: Path) -> Iterator[Row]:
-    return DelimitedFile(path).rows()
+def read_rows(path: Path, encoding: str | None = None) -> Iterator[Row]:
+    return rows_of(DelimitedFile(path, encoding).read())
 
 
 def write_table(

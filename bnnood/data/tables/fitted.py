@@ -1,16 +1,21 @@
 """What a detector remembers of its table, by which later ones are put in the same form."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bnnood.data.inputs import Inputs
-from bnnood.data.tables.cells import is_number, level_of
+from bnnood.data.tables.cells import level_of
+from bnnood.data.tables.column import plain_names
+from bnnood.data.tables.schema import ROLE_NAMES, ColumnSpec
 from bnnood.runtime.checks import require_finite
 from bnnood.runtime.errors import BnnoodError, listed, warn
 
+Located = list[tuple[int, ColumnSpec]]
+BARE_NUMBER = "bare number"
+"""The type of the numbers of a detector that was saved with no schema."""
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -22,12 +27,74 @@ class FittedTable(NamedTuple):
     takes_gaps: bool
     schema: tuple[dict[str, Any], ...] | None
 
+    @property
+    def specs(self) -> list[ColumnSpec]:
+        """Empty after fitting on a bare array whose columns were all features."""
+        if self.schema is not None:
+            return [ColumnSpec(**spec) for spec in self.schema]
+        levels = self.levels or (None,) * len(self.columns or ())
+        return [
+            ColumnSpec(name, "feature" if own is None else "category", BARE_NUMBER)
+            for name, own in zip(plain_names(self.columns or ()), levels, strict=False)
+        ]
+
     def column_name(self, column: int) -> str:
-        return self.columns[column] if self.columns else f"column {column}"
+        if self.columns:
+            return self.columns[column]
+        numbers = [spec.name for spec in self.specs if spec.is_feature]
+        return f"column {numbers[column] if numbers else column}"
+
+    def locate(self, names: Sequence[str], has_header: bool, source: str) -> Located:
+        """Each of a later table's columns with its spec. The features are in the fitted order."""
+        specs = self.specs
+        features = [spec.name for spec in specs if spec.is_feature]
+        places = {name: place for place, name in enumerate(names)}
+        are_named = has_header and bool(self.columns)
+        known = {spec.name for spec in specs} if are_named else set()
+        about = [
+            (places[name], ColumnSpec(name, role, gives_ids=role == "id"))
+            for name, role in ROLE_NAMES.items()
+            if name in places and name not in known
+        ]
+        unknown = [name for name in names if name not in known and name not in ROLE_NAMES]
+        missing = [name for name in features if name not in places]
+        by_name = [(places[x.name], x) for x in specs if are_named and x.name in places] + about
+        if are_named and not missing and not unknown:
+            return by_name
+
+        in_order = _of_width(specs, len(unknown))
+        if are_named:
+            problems = [f"it lacks {listed(missing)}"] if missing else []
+            problems += [f"it adds {listed(unknown)}"] if unknown else []
+            message = f"The columns of {source} differ from the fitted ones: "
+            message += ", and ".join(problems)
+            if len(missing) < len(features) or in_order is None:
+                raise BnnoodError(f"{message}. Use the same names.")
+            if not (all(map(str.isdigit, features)) or all(map(str.isdigit, unknown))):
+                warn(f"{message}. They share no name, so they are matched by position.")
+        # If the width is wrong, `Conversion.batched` says so.
+        in_order = in_order or [ColumnSpec(name, "feature") for name in unknown]
+        return [(places[name], x) for name, x in zip(unknown, in_order, strict=True)] + by_name
 
     def matched(self, inputs: Inputs) -> Inputs:
-        """With just the fitted features, in their order."""
-        return _in_order(self.columns, inputs)
+        """With just the fitted features, in their order, if it was not opened that way."""
+        array = inputs.array
+        if array is None or array.ndim > 2 or not (self.schema or self.columns):
+            return inputs
+        if inputs.columns and self.columns:
+            if tuple(inputs.columns) == self.columns:
+                return inputs
+            found = self.locate(inputs.columns, True, inputs.name)
+        else:
+            found = list(enumerate(_of_width(self.specs, array.shape[-1]) or ()))
+        order = [place for place, spec in found if spec.is_feature]
+        if not found or order == list(range(array.shape[-1])):
+            return inputs
+        clocks = [place for place, spec in found if spec.gives_times]
+        times = np.array(array[..., clocks[0]], np.float64, ndmin=1) if clocks else inputs.times
+        levels = inputs.levels and {order.index(x): own for x, own in inputs.levels.items()}
+        features = np.asarray(array)[..., order]
+        return replace(inputs, array=features, columns=self.columns, levels=levels, times=times)
 
     def coded(self, rows: np.ndarray, inputs: Inputs, start: int) -> np.ndarray:
         """In float64, and with each category as its index among the fitted ones, or as -1."""
@@ -44,39 +111,25 @@ class FittedTable(NamedTuple):
         return values
 
 
-def require_no_text(inputs: Inputs, but: Iterable[int] = ()) -> None:
-    for column in (inputs.levels or {}).keys() - set(but):
-        assert inputs.levels is not None
-        assert inputs.columns is not None
-        text = next(level for level in inputs.levels[column] if not is_number(level))
-        raise BnnoodError(
-            f"Column {inputs.columns[column]} of {inputs.name} holds {text[:40]!r}, where the "
-            "detector takes numbers. Correct it, or fit again on a table like this one."
-        )
+def require_no_text(inputs: Inputs, but: Collection[int] = ()) -> None:
+    for column, levels in (inputs.levels or {}).items():
+        if column not in but:
+            name = inputs.columns[column] if inputs.columns else column
+            raise BnnoodError(
+                f"Column {name} of {inputs.name} holds categories, such as {levels[-1][:40]!r}, "
+                "where the detector takes numbers. Give numbers, or leave the column out."
+            )
 
 
-def _in_order(fitted: tuple[str, ...] | None, inputs: Inputs) -> Inputs:
-    given = inputs.columns
-    if not fitted or not given or tuple(given) == fitted:
-        return inputs
-    if sorted(fitted) == sorted(set(given)) == sorted(given):
-        assert inputs.array is not None
-        order = [given.index(name) for name in fitted]
-        levels = {order.index(column): own for column, own in (inputs.levels or {}).items()}
-        return replace(inputs, array=inputs.array[:, order], columns=fitted, levels=levels)
-    missing = [name for name in fitted if name not in given]
-    extra = [name for name in given if name not in fitted]
-    problems = [f"it lacks {listed(missing)}"] if missing else []
-    problems += [f"it adds {listed(extra)}"] if extra else []
-    message = (
-        f"The columns of {inputs.name} differ from the fitted ones: "
-        f"{', and '.join(problems) or 'it has repeated names'}."
+def _of_width(specs: list[ColumnSpec], width: int) -> list[ColumnSpec] | None:
+    """Without names, a table has just the features; or all columns, perhaps less its labels."""
+    choices = (
+        [spec for spec in specs if spec.is_feature],
+        specs,
+        [spec for spec in specs if spec.role != "label"],
+        [spec for spec in specs if spec.is_feature or spec.name not in ROLE_NAMES],
     )
-    if len(missing) < len(fitted) or len(given) != len(fitted):
-        raise BnnoodError(f"{message} Use the same names.")
-    if not (all(map(str.isdigit, fitted)) or all(map(str.isdigit, given))):
-        warn(f"{message} They share no name, so they are matched by position.")
-    return inputs
+    return next((choice for choice in choices if len(choice) == width), None)
 
 
 def _recoded(codes: np.ndarray, given: Sequence[str] | None, fitted: Sequence[str]) -> np.ndarray:
