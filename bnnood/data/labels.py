@@ -50,8 +50,9 @@ def labels_of(inputs: Inputs, given: Any) -> tuple[np.ndarray, np.ndarray] | tup
     if not len(classes):
         return None, None
     if given is None and inputs.folder is not None and UNLABELLED in targets:
+        loose = inputs.ids[int(targets.argmin())]
         raise BnnoodError(
-            f"The subfolders of {inputs.name} name classes, but {inputs.ids[targets.argmin()]} is "
+            f"The subfolders of {inputs.name} name classes, but {loose} is "
             f"in none of them. Move such images into one, or ignore the subfolders with {_IGNORE}."
         )
     _require_all(targets, "the labels")

@@ -106,7 +106,7 @@ class Column:
         """NaN only for a gap. `size` is that of the fitted values, if this table is a later one."""
         factor = self._factor_to(unit)
         numbers = self.rough_numbers if self.is_native else self._read_numbers(unit, size)
-        for row in np.flatnonzero(np.isinf(numbers)):
+        for row in np.flatnonzero(np.isinf(numbers)).tolist():
             raise BnnoodError(f"{self._place(row)} is 'inf'. Correct it, or empty the cell.")
         return factor * numbers
 

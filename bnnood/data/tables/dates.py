@@ -82,7 +82,7 @@ def read_dates(texts: Sequence[str], spelling: str) -> np.ndarray:
     """Those in another format are read one by one."""
     seconds = as_seconds(texts, spelling)
     others = np.flatnonzero(np.isnan(seconds))
-    seconds[others] = as_seconds([texts[row] for row in others], "mixed")
+    seconds[others] = as_seconds([texts[row] for row in others.tolist()], "mixed")
     return seconds
 
 

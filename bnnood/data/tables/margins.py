@@ -58,7 +58,7 @@ def require_plain_rows(table: Table, columns: list[Column]) -> None:
             raise BnnoodError(f"{table.place(row)} is a {first.iloc[row]!r} row. Remove it.")
     if len(columns) > 2:
         is_lone = (table.frame.count(axis=1) == 1) & first.str.contains(" ")
-        for row in np.flatnonzero(is_lone):
+        for row in np.flatnonzero(is_lone).tolist():
             is_category = np.sum(first == first.iloc[row]) > 1
             if not (is_category or is_date(plain_text(first.iloc[row]))):
                 raise BnnoodError(f"{table.place(row)} looks like a note, not a row. Remove it.")
