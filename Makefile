@@ -19,8 +19,7 @@ test: install
 test-slow: install
 	$(PYTEST) -m slow
 
-test-all: install
-	$(PYTEST)
+test-all: test test-slow
 
 # It has an environment of its own, since PyTorch is large.
 PEERS ?= .venv-peers

@@ -43,7 +43,8 @@ def _identity(name: str, leaves: list[Any]) -> str:
     shapes = [(leaf.shape, str(leaf.dtype)) for leaf in leaves]
     sources = [(str(path), path.stat().st_mtime_ns) for path in sorted(_PACKAGE.rglob("*.py"))]
     libraries = (jax.__version__, flax.__version__, repr(flax.config), jax.default_backend())
-    return hashlib.sha256(repr((name, shapes, sources, libraries)).encode()).hexdigest()
+    precision = jax.config.values["jax_default_matmul_precision"]
+    return hashlib.sha256(repr((name, shapes, sources, libraries, precision)).encode()).hexdigest()
 
 
 def _read(path: Path) -> bytes | None:

@@ -1,7 +1,6 @@
 """The state of a training run at the end of an epoch. docs/files.md describes the format."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -58,12 +57,12 @@ def save(path: storage.PathLike, identity: Identity, progress: Progress) -> None
 
 
 def is_version_1(path: storage.PathLike) -> bool:
-    return Path(path).is_file() and storage.load(path, KIND, VERSION).version == 1
+    return storage.real_path(path).is_file() and storage.load(path, KIND, VERSION).version == 1
 
 
 def resume(path: storage.PathLike, identity: Identity, fresh: Progress) -> Progress:
     """The progress saved at `path`, or `fresh` if there is none yet."""
-    if not Path(path).exists():
+    if not storage.real_path(path).exists():
         return fresh
     _, version, header, arrays = storage.load(path, KIND, VERSION)
     initial = _in_order(arrays.pop("initial", {}))

@@ -31,7 +31,7 @@ def short_fit():
 
     def fit(images, labels, epochs, seed):
         if seed not in detectors:
-            detectors[seed] = bnnood.fit(images, labels, epochs=5, seed=seed)
+            detectors[seed] = bnnood.fit(images, labels, epochs=8, seed=seed)
         return detectors[seed]
 
     return fit

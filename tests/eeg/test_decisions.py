@@ -86,4 +86,4 @@ def test_whole_events_are_ranked_before_boundaries_and_slight_ones_are_not_doubt
         ("spurious", 600),
         ("boundary", 300),
     ]
-    assert len(doubts[0]) == 7
+    assert doubts[0][-1] == "missed"
