@@ -13,6 +13,9 @@ _SKEW_KNEE = 4.0
 _MOST_LEVELS = 50
 _SEEN_ONCE_SHARE = 0.01
 _FAR_FROM_ZERO = 100
+_WILD = 8.0
+"""Times the deviation that nine values in ten stay within. For a normal column, that is 13 SD."""
+_FLOAT32_ROUNDING = 2.0**-22
 _LARGEST = 1e12
 """So that squares stay finite in float32."""
 
@@ -99,7 +102,7 @@ def encode_rows(columns: Columns, rows: np.ndarray) -> np.ndarray:
     values[:, is_skewed] = np.arcsinh(
         (values - columns.median)[:, is_skewed] / columns.knee[is_skewed]
     )
-    has_changed = (values != columns.median).astype(np.float64)
+    has_changed = _differ(values, columns.median).astype(np.float64)
     scaled = np.divide(values - columns.centre, columns.scale, has_changed, where=columns.scale > 0)
     numbers = scaled[:, ~columns.is_text].clip(-_LARGEST, _LARGEST)
     return np.hstack([numbers, _flags(columns, rows)], dtype=np.float32)
@@ -121,15 +124,35 @@ def seen_once(columns: Columns, rows: np.ndarray, is_read: np.ndarray) -> np.nda
     return found
 
 
+def are_wild(rows: np.ndarray) -> np.ndarray:
+    """The cells that are too far out to say anything of their column's scale, such as -9999."""
+    deviations = np.abs(rows - np.median(rows, axis=0))
+    ordered = np.sort(deviations, axis=0)
+    # Cells at the median do not count, or all the others in a column of zeros would be wild.
+    places = len(rows) - 1 - np.ceil(0.1 * (np.count_nonzero(ordered, axis=0) - 1)).astype(int)
+    return deviations > _WILD * np.take_along_axis(ordered, places[None], axis=0)
+
+
+def robust_scaling(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and standard deviation, without its wild cells."""
+    is_tame = ~are_wild(rows)
+    return rows.mean(axis=0, where=is_tame), rows.std(axis=0, where=is_tame)
+
+
+def _differ(values: np.ndarray, others: np.ndarray | float) -> np.ndarray:
+    return ~np.isclose(values, others, rtol=_FLOAT32_ROUNDING, atol=0)
+
+
 def _scaling(values: np.ndarray, is_unit: bool) -> tuple[float, float, float, float]:
     """The median, knee, centre and scale of one column."""
     median = float(np.median(values))
-    if not np.ptp(values):
+    if not _differ(values, median).any():
         return median, 0.0, median, 0.0
     if is_unit:
         # Zero means that a unit is off, so it is kept, unless float32 would then lose the rest.
         is_far = abs(median) > _FAR_FROM_ZERO * values.std()
         return median, 0.0, median if is_far else 0.0, values.std()
+    values = values[~are_wild(values[:, None])[:, 0]]
     skewness = np.mean(((values - values.mean()) / values.std()) ** 3)
     is_two_valued = np.all((values == values.min()) | (values == values.max()))
     if abs(skewness) <= _SKEWED or is_two_valued:
