@@ -3,22 +3,24 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, OutlierMixin
+import pandas
+from sklearn.base import BaseEstimator, OutlierMixin, clone
+from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bnnood.data.tables.frames import is_frame
 from bnnood.ood.fitting.fit import fit
-from bnnood.runtime.errors import warn
-from bnnood.stats.flags import make_rule
+from bnnood.stats.flags import make_rule, require_reach
 
 __all__ = ["OutlierDetector"]
+
+_FOLDS = 5
 
 
 class OutlierDetector(OutlierMixin, BaseEstimator):
     """Learns from ordinary rows, and predicts 1 for a new row like them and -1 for an outlier.
 
-    A frame keeps its categories and gaps. As with `LocalOutlierFactor(novelty=True)`, the error
-    rate is for new rows: a fitted row is its own neighbour, and looks too ordinary.
+    A frame keeps its categories and gaps. A row that was fitted on is judged with itself left out.
 
     Args:
         alpha: Each ordinary row's chance of being called an outlier.
@@ -45,18 +47,29 @@ class OutlierDetector(OutlierMixin, BaseEstimator):
         ordinary = np.sort(self.detector_.calibration_scores)
         # A p-value is at most alpha if fewer than this many calibration scores reach the score.
         reachable = int(rule.level * (len(ordinary) + 1) + 1e-9)
-        if not reachable:
-            warn(
-                f"With {len(ordinary):,} calibration rows, nothing can be flagged at alpha="
-                f"{self.alpha:g}. Fit on more, or raise it."
-            )
-        self.offset_ = -ordinary[-reachable] if reachable else np.finfo(np.float64).min
+        require_reach(rule, np.ones(1), len(ordinary))
+        self.offset_ = -ordinary[-reachable]
+        self._held_out = self._held_out_scores(rows)
         return self
+
+    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
+        if self.method != "default":  # Only that one judges every fitted row by the others.
+            folds = KFold(_FOLDS, shuffle=True, random_state=self._seed())
+            self.fit(X)
+            return cross_val_predict(clone(self), X, cv=folds)
+        self.fit(X)
+        return np.where(-self._held_out.to_numpy() < self.offset_, -1, 1)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Higher is more ordinary, as everywhere in scikit-learn."""
         check_is_fitted(self)
-        return -self.detector_.score(self._checked(X, reset=False)).score
+        rows = self._checked(X, reset=False)
+        scores = self.detector_.score(rows).score
+        if self.detector_.reference_index.fingerprints is None:  # Equal rows are then chance.
+            return -scores
+        distinct = self._held_out[~self._held_out.index.duplicated()]
+        held_out = distinct.reindex(_hashes(rows)).to_numpy()
+        return -np.where(np.isnan(held_out), scores, held_out)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Negative for outliers."""
@@ -69,6 +82,18 @@ class OutlierDetector(OutlierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def _held_out_scores(self, rows: Any) -> pandas.Series:
+        """By the hash of each fitted row."""
+        calibration = self.detector_.calibration
+        if not calibration.is_cross_fitted:
+            return pandas.Series(dtype=float)
+        scores = np.empty(len(rows))
+        scores[np.delete(np.arange(len(rows)), calibration.set_aside)] = calibration.scores
+        if len(calibration.set_aside):  # They are not in the reference.
+            strangers = rows.take(calibration.set_aside, axis=0)
+            scores[calibration.set_aside] = self.detector_.score(strangers).score
+        return pandas.Series(scores, _hashes(rows))
 
     def _checked(self, X: Any, reset: bool) -> Any:
         if not is_frame(X):
@@ -92,3 +117,7 @@ def _all_columns(rows: Any) -> dict[Any, str]:
     if not is_frame(rows):
         return dict.fromkeys(range(rows.shape[1]), "feature")
     return {name: "category" if x == "category" else "feature" for name, x in rows.dtypes.items()}
+
+
+def _hashes(rows: Any) -> np.ndarray:
+    return pandas.util.hash_pandas_object(pandas.DataFrame(rows), index=False).to_numpy()

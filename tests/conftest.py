@@ -3,7 +3,6 @@ import logging
 import os
 import subprocess
 import sys
-import warnings
 from unittest.mock import patch
 
 import jax
@@ -63,18 +62,6 @@ def orders_detector(tmp_path_factory):
 def tiny_hub(monkeypatch):
     """The hub serves a DINOv2 of width 8, with random weights."""
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, name, revision: TINY / name)
-
-
-@pytest.fixture
-def quiet_fit():
-    """`fit` without its caution about calibrating on embeddings."""
-
-    def fit(*args, **kwargs):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Calibrating on a share")
-            return bnnood.fit(*args, **kwargs)
-
-    return fit
 
 
 @pytest.fixture

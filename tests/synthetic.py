@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from PIL import Image
+from scipy.signal import lfilter
 
 TINY = Path(__file__).parent / "fixtures" / "tiny_dinov2"
 SPOT = np.s_[14:28, 70:84]
@@ -15,6 +16,12 @@ def blobs(count, seed, width=8):
     rng = np.random.default_rng(seed)
     labels = rng.integers(0, 3, count)
     return 5 * np.eye(3, width)[labels] + rng.normal(size=(count, width)), labels
+
+
+def series(count, memory, seed, width=8):
+    """Rows in time order. Each column is an autoregression of unit variance."""
+    noise = np.sqrt(1 - memory**2) * np.random.default_rng(seed).normal(size=(count + 600, width))
+    return lfilter([1], [1, -memory], noise, axis=0)[600:]
 
 
 def orders(count, seed):

@@ -86,7 +86,7 @@ def as_slurm_tasks(folder, *commands):
 
 
 @pytest.mark.slow
-def test_slurm_tasks_share_one_command_and_keep_different_ones_apart(tmp_path, quiet_fit):
+def test_slurm_tasks_share_one_command_and_keep_different_ones_apart(tmp_path):
     rows, labels = blobs(300, seed=0)
     np.savez(tmp_path / "rows.npz", embedding=rows, label=labels)
     first, second = as_slurm_tasks(tmp_path, *["fit rows.npz --out guard --epochs 2"] * 2)
@@ -98,7 +98,7 @@ def test_slurm_tasks_share_one_command_and_keep_different_ones_apart(tmp_path, q
     for task, own in enumerate(new):
         np.save(tmp_path / f"{task}.npy", own)
     as_slurm_tasks(tmp_path, *(f"score guard {task}.npy --out {task}.csv" for task in range(2)))
-    alone = quiet_fit(rows, labels, epochs=2)
+    alone = bnnood.fit(rows, labels, epochs=2)
     for task, own in enumerate(new):
         found = pd.read_csv(tmp_path / f"{task}.csv")["score"]
         np.testing.assert_allclose(found, alone.score(own).score, rtol=1e-3)

@@ -105,7 +105,9 @@ def audit(
     copy_of = each
     if reading.fingerprints is not None:
         copy_of = find_copies(reading.fingerprints, reading.sketches)
-    related = find_dependence(len(inputs), given_groups, copy_of).groups
+    related = find_dependence(
+        reading.points, given_groups, copy_of, classes=given.targets, times=inputs.times
+    ).blocks()
     if len(np.unique(related)) < 3:
         raise BnnoodError(
             "These inputs are all copies of one or two, or in one or two groups, so none can be "

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import bnnood
-from bnnood.cli.guard import Groups, Report, SkipUnreadable, Table
+from bnnood.cli.guard import Columns, Encoding, Groups, Report, SkipUnreadable, Table, roles_of
 from bnnood.cli.messages import announce_written, printable
 from bnnood.cli.preparation import Overwrite, prepare
 
@@ -35,6 +35,8 @@ def audit(
     groups: Groups = None,
     seed: Annotated[int, Option(help="Fixes the folds and the training.")] = 0,
     skip_unreadable: SkipUnreadable = False,
+    column: Columns = None,
+    encoding: Encoding = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Find wrong labels, strangers and duplicates. Your files are never changed."""
@@ -44,7 +46,13 @@ def audit(
         overwrite,
     )
     found = bnnood.audit(
-        data, encoder=encoder, groups=groups, seed=seed, skip_unreadable=skip_unreadable
+        data,
+        encoder=encoder,
+        groups=groups,
+        seed=seed,
+        skip_unreadable=skip_unreadable,
+        columns=roles_of(column),
+        encoding=encoding,
     )
     found.write_csv(out)
     _print_summary(found)

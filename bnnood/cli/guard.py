@@ -32,6 +32,15 @@ Groups = Annotated[
 Table = Annotated[Path, Option(help="The table to write.")]
 Report = Annotated[Path | None, Option(help="An HTML report to write.")]
 JsonFile = Annotated[Path | None, Option("--json", help="A summary to write, for programs.")]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--column",
+        metavar="NAME=ROLE",
+        help="Set a table's column to feature, category, text, label, group, id, time or ignore.",
+    ),
+]
+Encoding = Annotated[str | None, Option(help="Of a text file that is not UTF-8, such as cp1252.")]
 ALARM_STATUS = 3
 
 
@@ -97,11 +106,16 @@ def fit(
     no_head: Annotated[
         bool, Option("--no-head", help="For --model: it returns an embedding, not logits.")
     ] = False,
+    column: Columns = None,
+    report: Annotated[
+        Path | None, Option(help="An HTML report to write, with the strangers among DATA.")
+    ] = None,
+    encoding: Encoding = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Learn what is ordinary, and save a detector."""
     prepare_together(
-        [(out, "detector"), (checkpoint, "checkpoint")],
+        [(out, "detector"), (checkpoint, "checkpoint"), (report, "report")],
         [data, calibration, model, Path(groups) if groups else None],
         overwrite,
     )
@@ -127,16 +141,19 @@ def fit(
         image_size=_numbers("--image-size", image_size, int),
         mean=_numbers("--mean", mean, float),
         std=_numbers("--std", std, float),
+        columns=roles_of(column),
+        encoding=encoding,
+        report=report,
     )
     _save(detector, out)
+    if report is not None:
+        announce_written([report])
 
 
 def score(
     file: DetectorFile,
     data: Annotated[Path, Argument(metavar="DATA", help=f"New inputs: {_DATA_FORMS}")],
-    fdr: Annotated[
-        float | None, Option(help="The share of flags that may be false. The default: 0.05.")
-    ] = None,
+    fdr: Annotated[float | None, Option(help="The share of flags that may be false.")] = None,
     fwer: Annotated[float | None, Option(help="Or: the chance of any false flag.")] = None,
     alpha: Annotated[float | None, Option(help="Or: the chance for each ordinary input.")] = None,
     procedure: Annotated[str | None, Option(help="For --fdr: bh, by or storey.")] = None,
@@ -154,19 +171,19 @@ def score(
         float,
         Option(min=0.001, max=0.05, help="An ordinary batch's chance of counting as shifted."),
     ] = 0.01,
+    encoding: Encoding = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Score new inputs, and flag the unfamiliar ones."""
+    """Score new inputs, and flag the unfamiliar ones: with no level, those that are clearly so."""
     from bnnood.ood.report.summary import Summary
     from bnnood.runtime.storage import write_json
-    from bnnood.stats.flags import DEFAULT_FDR, make_rule
+    from bnnood.stats.flags import rule_or_default
 
-    is_named = (fdr, fwer, alpha) != (None, None, None)
-    rule = make_rule(fdr if is_named else DEFAULT_FDR, fwer, alpha, procedure)
+    rule = rule_or_default(fdr, fwer, alpha, procedure)
     outputs = [(out, "table of scores"), (report, "report"), (json_file, "summary of scores")]
     prepare_together(outputs, [file, data, model], overwrite)
     detector = bnnood.load(file, model=model, encoder=encoder)
-    result = detector.score(data, skip_unreadable=skip_unreadable)
+    result = detector.score(data, skip_unreadable=skip_unreadable, encoding=encoding)
     summary = Summary(result, rule, shift_level)
     summary.write_csv(out)
     print(*map(printable, summary.lines()), sep="\n")
@@ -195,6 +212,7 @@ def evaluate(
     encoder: EncoderFolder = None,
     model: ModelFile = None,
     skip_unreadable: SkipUnreadable = False,
+    encoding: Encoding = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Measure a detector on your own ordinary inputs and known outliers."""
@@ -203,7 +221,12 @@ def evaluate(
     prepare_together([(json_file, "evaluation")], [file, ordinary, outliers, model], overwrite)
     detector = bnnood.load(file, model=model, encoder=encoder)
     found = bnnood.evaluate(
-        detector, ordinary, outliers, alpha=alpha, skip_unreadable=skip_unreadable
+        detector,
+        ordinary,
+        outliers,
+        alpha=alpha,
+        skip_unreadable=skip_unreadable,
+        encoding=encoding,
     )
     print(found)
     if json_file is not None:
@@ -217,12 +240,20 @@ def recalibrate(
     encoder: EncoderFolder = None,
     skip_unreadable: SkipUnreadable = False,
     model: ModelFile = None,
+    encoding: Encoding = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Replace the calibration data, without retraining."""
     prepare_together([(out, "detector")], [data, model], overwrite)
     detector = bnnood.load(file, model=model, encoder=encoder)
-    _save(detector.recalibrate(data, skip_unreadable=skip_unreadable), out)
+    _save(detector.recalibrate(data, skip_unreadable=skip_unreadable, encoding=encoding), out)
+
+
+def roles_of(assignments: list[str] | None) -> dict[str, str] | None:
+    for assignment in assignments or ():
+        if "=" not in assignment:
+            raise BnnoodError(f"--column is {assignment!r}. Give NAME=ROLE, such as ticket=id.")
+    return {name: role for name, _, role in (x.rpartition("=") for x in assignments or ())} or None
 
 
 def _numbers(option: str, text: str | None, kind: type) -> Any:

@@ -7,17 +7,25 @@ import numpy as np
 import scipy  # Its parts load on first use.
 
 from bnnood.stats.nearest import nearest_unrelated
+from bnnood.stats.permutation import standardised
 
 _NATURAL_SHARE = 0.1
 _FEW_OTHERS = 5
-_NEAR_GAP = 0.33
-"""A near copy is closer than this share of the distance to the next neighbour."""
-_MOST_COPIES = 20
-_SAMPLED_QUERIES = 200
+NEAR_GAP = 0.3
+"""Near copies are closer than this share of the distance to the next neighbour."""
+_CLASS_GAP = 0.1
+"""The same, for a cluster that is large enough to be a class."""
+_LARGEST_CLUSTER = 1 / 9
+_CLASS_SHARE = 1 / 16
+_CHANCE = 1e-2
+_NOTABLE_SHARE = 0.15
+"""Of the inputs. Fewer with near copies raise a rate of 5% to less than 6%."""
+_SAMPLED_QUERIES = 128
 _SAMPLED_ROWS = 50_000
-_SAMPLED_COLUMNS = 256
-_LEAST_COLUMNS = 4
-"""In fewer dimensions, such gaps occur by chance."""
+_DEEPEST = 512
+_LINKS = 8
+_MEASURED_VALUES = 20
+_LEAST_COLUMNS = 2
 
 
 def fingerprints(rows: np.ndarray) -> np.ndarray:
@@ -53,29 +61,59 @@ def connected_groups(firsts: np.ndarray, seconds: np.ndarray, count: int) -> np.
     return scipy.sparse.csgraph.connected_components(links, directed=False)[1]
 
 
-def near_copies(rows: np.ndarray, groups: np.ndarray) -> tuple[float, tuple[int, int]]:
-    """The share of inputs with a near copy in another group, from a sample, and one such pair."""
-    rng = np.random.RandomState(0)
-    chosen = rng.permutation(len(rows))[:_SAMPLED_ROWS]
-    flat = rows.reshape(len(rows), -1)
-    columns = rng.permutation(flat.shape[1])[:_SAMPLED_COLUMNS]
-    points = flat[np.ix_(chosen, columns)].astype(np.float64)
-    is_measured = [len(np.unique(column)) > _MOST_COPIES for column in points[:1000].T]
-    if sum(is_measured) < _LEAST_COLUMNS:
-        return 0.0, (0, 0)
-    points = points[:, is_measured]
-    points = np.float32((points - points.mean(axis=0)) / points.std(axis=0))
-    count = min(_MOST_COPIES, len(points) // 4) + 1
+def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Groups, numbered from 0, in which inputs are together if they are in either grouping."""
+    first, second = (np.unique(x, return_inverse=True)[1] for x in (first, second))
+    if second.max() + 1 == len(second):
+        return first
+    offset = second.max() + 1
+    linked = connected_groups(second, offset + first, offset + first.max() + 1)
+    return np.unique(linked[second], return_inverse=True)[1]
+
+
+def near_copies(points: np.ndarray, groups: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """A number for each row, which it shares with its near copies, if many rows have any."""
     each = np.arange(len(points))
-    nearest = nearest_unrelated(
-        points, groups[chosen], each, count, queries=each[:_SAMPLED_QUERIES]
-    )
-    distances = np.where(np.isfinite(nearest.distances), nearest.distances, np.nan)
-    has_copy = np.any(distances[:, :-1] < _NEAR_GAP * distances[:, 1:], axis=1)
-    if not has_copy.any():
-        return 0.0, (0, 0)
-    first = int(np.argmax(has_copy))
-    return float(has_copy.mean()), (int(chosen[first]), int(chosen[nearest.rows[first, 0]]))
+    bank = np.random.RandomState(0).permutation(each)[:_SAMPLED_ROWS]
+    # Columns of a few values make clusters by nature.
+    is_measured = [len(np.unique(x)) > _MEASURED_VALUES for x in points[bank[:1000]].T]
+    if sum(is_measured) < _LEAST_COLUMNS:
+        return each
+    points = standardised(points[:, is_measured].astype(np.float64))
+    # Exact repeats would pass for clusters, and are judged elsewhere.
+    _, firsts = np.unique(points[bank] @ np.sqrt(1 + np.arange(points.shape[1])), return_index=True)
+    bank = bank[np.sort(firsts)]
+    points = points.astype(np.float32)
+    class_size = np.median(np.bincount(classes[bank] + 1)[classes[bank] + 1])
+    depth = int(np.clip(min(_LARGEST_CLUSTER * len(bank), class_size / 2), 4, _DEEPEST))
+    sampled = nearest_unrelated(points, groups, bank, depth, queries=bank[:_SAMPLED_QUERIES])
+    reach = _reach_of_copies(sampled.distances, len(bank))
+    if reach is None:
+        return each
+    nearest = nearest_unrelated(points, each, bank, _LINKS, "Looking for copies")
+    rows, places = np.nonzero(nearest.distances <= reach)
+    return connected_groups(rows, nearest.rows[rows, places], len(each))
+
+
+def _reach_of_copies(distances: np.ndarray, count: int) -> float | None:
+    """From sorted distances to neighbours: one that lies in a gap which many of the rows have.
+
+    In d dimensions, the k-th distance is under the share r of the next by a chance of r^(d k).
+    """
+    distances = np.maximum(distances[:, np.isfinite(distances).all(axis=0)], 1e-6)
+    depth = distances.shape[1]
+    if depth < 4:
+        return None
+    inverse_dimension = np.median(np.log2(distances[:, -1] / distances[:, depth // 2 - 1]))
+    copies = np.arange(1, depth)
+    widest = np.where(copies < _CLASS_SHARE * count, NEAR_GAP, _CLASS_GAP)
+    widest = np.minimum(widest, _CHANCE ** (min(inverse_dimension, 1) / copies))
+    is_gap = distances[:, :-1] < widest * distances[:, 1:]
+    rows = np.flatnonzero(is_gap.any(axis=1))
+    if len(rows) < _NOTABLE_SHARE * len(distances):
+        return None
+    last = depth - 2 - is_gap[rows, ::-1].argmax(axis=1)
+    return float(np.median(distances[rows, last] + NEAR_GAP * distances[rows, last + 1]))
 
 
 def _as_bytes(row: np.ndarray) -> bytes:

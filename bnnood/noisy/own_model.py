@@ -101,7 +101,7 @@ def train_bundl(
         beliefs = np.eye(classes, dtype=np.float32)[targets]
         if is_automatic:
             learner = learner_of(classifier, weights, schedule)
-            related = _related(rows, groups)
+            related = _related(rows, targets, groups)
             beliefs = judge_labels(
                 judge_key, learner, rows, as_points(rows), targets, related, classes, _FOLDS
             ).beliefs
@@ -130,11 +130,11 @@ def _head(
     return Output(None, jnp.reshape(logits, shape))
 
 
-def _related(rows: np.ndarray, groups: ArrayLike | None) -> np.ndarray:
+def _related(rows: np.ndarray, targets: np.ndarray, groups: ArrayLike | None) -> np.ndarray:
     given = None if groups is None else index_categories(groups, len(rows), "the groups")[1]
     fingerprints = copies.fingerprints(rows)
     copy_of = None if copies.repeat_by_nature(rows, fingerprints) else fingerprints
-    return find_dependence(len(rows), given, copy_of).groups
+    return find_dependence(rows, given, copy_of, classes=targets).blocks()
 
 
 def _as_arrays(

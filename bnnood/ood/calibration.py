@@ -3,48 +3,98 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy  # Its parts load on first use.
 
 from bnnood.ood.scoring.shift import Side
 from bnnood.stats.conformal import conformal_p_values
+from bnnood.stats.tail import chance_beyond
 
 UNSEEN = "unseen"
 """The name of the part of a score that a category or a gap adds, if fitting never met it."""
 UNSEEN_SCORE = 1000.0
+POOLED = -1
+"""The stratum of all the classes that have none of their own."""
 _RARELY_UNSEEN = 0.01
 _ROUNDING = 1e-4
 """Relative to a score, or to the usual size of one if that is more."""
+_LEVEL = 0.05
+_OVERFLAGGED = 4 * _LEVEL
+_CHANCE = 0.001
+
+
+class Ranks(NamedTuple):
+    """Each array has an entry for each new input."""
+
+    p_value: np.ndarray
+    least: np.ndarray
+    """The least that it could have been."""
+    extrapolated: np.ndarray
+    """The p-value, continued past the highest calibration score by a model of their tail."""
 
 
 class Calibration(NamedTuple):
     scores: np.ndarray
     """Of ordinary inputs, each scored by a detector that was not fitted on it."""
     strata: np.ndarray | None = None
-    """With `per_class`, the class that each was assigned to, as a new input will be."""
+    """The class that each was assigned to, as a new input will be, or `POOLED`."""
     unseen: np.ndarray = np.asarray(0)
     """How many of them held something unseen."""
     sample: Side | None = None
-    """Of unrelated ones among them, for a batch to be compared with. Version 1 kept none."""
+    """Of them, for a batch to be compared with. Version 1 kept none."""
     is_cross_fitted: np.ndarray = np.asarray(False)
+    spans: np.ndarray | None = None
+    """If they depend on each other, `Dependence.spans` of the sample's scores and columns."""
+    set_aside: np.ndarray = np.empty(0, np.int64)
+    """If cross-fitted, the rows of the strangers that gave no score. All others did, in order."""
 
-    def p_values(
-        self, scores: np.ndarray, strata: np.ndarray, is_unseen: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each input's p-value, and the least that it could have been."""
-        if self.strata is None:
-            p_values = conformal_p_values(scores, self.scores)
-            least = np.full(len(scores), 1 / (len(self.scores) + 1))
-        else:
-            p_values = np.ones(len(scores))
-            least = np.ones(len(scores))
-            for stratum in np.intersect1d(strata, self.strata):
-                rows = strata == stratum
-                ordinary = self.scores[self.strata == stratum]
-                p_values[rows] = conformal_p_values(scores[rows], ordinary)
-                least[rows] = 1 / (len(ordinary) + 1)
+    @property
+    def is_per_class(self) -> bool:
+        return self.strata is not None and POOLED not in self.strata
+
+    @property
+    def span(self) -> float:
+        """How many of the scores count as one independent score."""
+        return 1.0 if self.spans is None else float(self.spans[0])
+
+    def ranks(self, scores: np.ndarray, classes: np.ndarray, is_unseen: np.ndarray) -> Ranks:
+        known = np.full(len(self.scores), POOLED) if self.strata is None else self.strata
+        strata = np.where(np.isin(classes, known), classes, POOLED)
+        p_values, least, highest = np.ones((3, len(scores)))
+        for stratum in np.intersect1d(strata, known):
+            rows = strata == stratum
+            ordinary = self.scores[known == stratum]
+            p_values[rows] = conformal_p_values(scores[rows], ordinary)
+            least[rows] = 1 / (len(ordinary) + 1)
+            highest[rows] = self._seen(ordinary).max()
+
+        # One new category in a batch is no surprise, however high its score.
+        seen = scores - UNSEEN_SCORE * is_unseen
+        tail = chance_beyond(seen, highest, self._seen(self.scores))
+        extrapolated = np.where((least < 1) & (tail < 1), least * tail, p_values)
+        overall_least = 1 / (len(self.scores) + 1)
+        if not self.is_per_class:  # A rare class is too small for its ranks to reach the levels.
+            is_rare = strata != POOLED
+            p_values[is_rare] = np.maximum(extrapolated[is_rare], overall_least)
+            least[is_rare] = overall_least
         # Once unseen values are common among ordinary inputs, their rank is all that they earn.
         if self.unseen <= max(1, _RARELY_UNSEEN * len(self.scores)):
-            p_values[is_unseen] = least[is_unseen] = 1 / (len(self.scores) + 1)
-        return p_values, least
+            p_values[is_unseen] = least[is_unseen] = overall_least
+        return Ranks(p_values, least, np.minimum(extrapolated, p_values))
+
+    def _seen(self, scores: np.ndarray) -> np.ndarray:
+        """Without what anything unseen added. Those scores are the highest."""
+        if not self.unseen:
+            return scores
+        return scores - UNSEEN_SCORE * (scores >= np.sort(self.scores)[-int(self.unseen)])
+
+
+def rare_strata(scores: np.ndarray, classes: np.ndarray) -> np.ndarray | None:
+    """A stratum for each class that would be flagged far too often among the others, if any is."""
+    is_flagged = scores > np.quantile(scores, 1 - _LEVEL, method="lower")
+    tried, flagged = np.bincount(classes), np.bincount(classes, is_flagged).astype(int)
+    is_clear = scipy.special.bdtrc(flagged - 1, tried, _LEVEL) < _CHANCE / np.count_nonzero(tried)
+    is_apart = is_clear & (flagged > _OVERFLAGGED * tried)
+    return np.where(is_apart[classes], classes, POOLED) if is_apart.any() else None
 
 
 class Ties(NamedTuple):

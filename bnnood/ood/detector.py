@@ -1,31 +1,34 @@
 """A fitted detector."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from bnnood.data import copies
-from bnnood.data.dependence import Dependence
+from bnnood.data.dependence import Dependence, find_dependence
 from bnnood.data.inputs import Inputs
 from bnnood.data.labels import label_array
 from bnnood.data.opening import is_stream_of_inputs, open_inputs, open_pieces
 from bnnood.data.tables.reading import TableOptions
 from bnnood.features.source import Encoded, Source, SourceOptions
-from bnnood.ood.calibration import Calibration, Ties
+from bnnood.ood.calibration import Calibration, Ranks, Ties, rare_strata
 from bnnood.ood.contract import State
 from bnnood.ood.reference_index import ReferenceIndex
 from bnnood.ood.saving import detector_file
 from bnnood.ood.scoring.evidence import Evidence, as_side, assigned_classes
+from bnnood.ood.scoring.repeats import without_fitted
 from bnnood.ood.scoring.result import Result
 from bnnood.ood.scoring.scorer import Scored, Scorer, score_stream
+from bnnood.ood.scoring.shift import Side
 from bnnood.runtime import storage
 from bnnood.runtime.randomness import pinned_settings
 from bnnood.runtime.storage import PathLike
 
 _NAME = "the data"
+_NOTABLE_SPAN = 1.15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +43,8 @@ class Detector:
     state: State
     calibration: Calibration
     reference_index: ReferenceIndex = ReferenceIndex()  # noqa: RUF009
+    strangers: list[Any] = field(default_factory=list)
+    """The ids of the fitted inputs that look out of place, oddest first. None is a reference."""
 
     def __repr__(self) -> str:
         return (
@@ -49,7 +54,7 @@ class Detector:
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what is on the devices."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {part.name: getattr(self, part.name) for part in fields(self)}
 
     @property
     def encoder(self) -> str:
@@ -79,16 +84,17 @@ class Detector:
         else:
             inputs, kept = self._open(data, skip_unreadable, encoding), None
             scored = self._score_new(inputs, 0, "Scoring")
-        p_values, least = self._rank(scored)
+        ranks = self._rank(scored)
         classes = None if self.classes is None else label_array(self.classes.tolist())
         return Result(
             score=scored.score,
-            p_value=p_values,
+            p_value=ranks.p_value,
             prediction=np.full(len(inputs), None) if classes is None else classes[scored.predicted],
             id=inputs.ids,
             method=self.method,
             calibration_scores=self.calibration_scores,
-            least_p_value=least,
+            least_p_value=ranks.least,
+            extrapolated_p_value=ranks.extrapolated,
             evidence=Evidence(
                 inputs,
                 self.source,
@@ -106,12 +112,19 @@ class Detector:
     ) -> Self:
         """A copy whose p-values refer to `ordinary`: inputs that it was not fitted on."""
         scored, prints = score_ordinary(self, ordinary, skip_unreadable, "Calibrating", encoding)
-        self.reference_index.require_held_out(prints)
-        return calibrated(self, scored, per_class=self.calibration.strata is not None)
+        scored = without_fitted(self.state, self.reference_index, scored, prints)
+        return calibrated(self, scored, self.calibration.is_per_class)
 
-    def save(self, path: PathLike) -> None:
-        """Write one safetensors file. An interrupted save leaves the old file whole."""
-        storage.save(path, detector_file.KIND, detector_file.VERSION, *described(self))
+    def save(self, path: PathLike, *, thumbnails: bool = False) -> None:
+        """Write one safetensors file. An interrupted save leaves the old file whole.
+
+        It holds no path of this machine. With `thumbnails`, it holds small pictures of the fitted
+        images, so that a report can show the nearest ones where their folder is out of reach.
+        """
+        index = self.reference_index.for_file(self.source.conversion, thumbnails)
+        strangers = self.reference_index.shortened(self.strangers)
+        shared = replace(self, reference_index=index, strangers=strangers)
+        storage.save(path, detector_file.KIND, detector_file.VERSION, *described(shared))
 
     def _open(self, data: Any, skip_unreadable: bool, encoding: str | None = None) -> Inputs:
         tables = TableOptions(encoding=encoding, fitted=self.source.conversion.table)
@@ -134,9 +147,9 @@ class Detector:
         chunks = self.source.chunks(inputs)
         return self._scorer.score(chunks, len(inputs), description, start, self._ties.settle)
 
-    def _rank(self, scored: Scored) -> tuple[np.ndarray, np.ndarray]:
-        strata = assigned_classes(self.reference_index, scored)
-        return self.calibration.p_values(scored.score, strata, scored.unseen >= 0)
+    def _rank(self, scored: Scored) -> Ranks:
+        classes = assigned_classes(self.reference_index, scored)
+        return self.calibration.ranks(scored.score, classes, scored.unseen >= 0)
 
 
 @pinned_settings()
@@ -160,6 +173,7 @@ def described(detector: Detector) -> tuple[dict[str, Any], storage.Tree]:
         detector.state,
         detector.calibration,
         detector.reference_index,
+        detector.strangers,
     )
 
 
@@ -194,11 +208,27 @@ def calibrated(
     held_out: Scored,
     per_class: bool,
     dependence: Dependence | None = None,
-    is_cross_fitted: bool = False,
+    **about: np.ndarray,
 ) -> Any:
     """A copy of a `Detector` whose p-values refer to these scores."""
-    strata = assigned_classes(detector.reference_index, held_out) if per_class else None
+    strata: np.ndarray | None = assigned_classes(detector.reference_index, held_out)
+    if not per_class:
+        has_bank = detector.reference_index.classes is not None
+        strata = rare_strata(held_out.score, strata) if has_bank else None
     unseen = np.asarray(np.sum(held_out.unseen >= 0))
-    sample = as_side(detector.reference_index, held_out, dependence)
-    calibration = Calibration(held_out.score, strata, unseen, sample, np.asarray(is_cross_fitted))
+    sample = as_side(detector.reference_index, held_out)
+    spans = _spans(held_out, sample, dependence)
+    calibration = Calibration(held_out.score, strata, unseen, sample, spans=spans, **about)
     return replace(detector, calibration=calibration)
+
+
+def _spans(held_out: Scored, sample: Side, dependence: Dependence | None) -> np.ndarray | None:
+    assert held_out.sample is not None
+    if dependence is None:
+        dependence = find_dependence(sample.points, classes=sample.classes)
+    else:
+        dependence = dependence.of(held_out.sample.rows)
+    spans = dependence.spans(np.c_[sample.scores, sample.points])
+    # A sample has fewer of each input's relatives than the whole has.
+    spans = 1 + (spans - 1) * len(held_out.score) / len(sample.scores)
+    return spans if spans.max() > _NOTABLE_SPAN else None

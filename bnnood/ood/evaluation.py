@@ -8,6 +8,7 @@ from scipy.stats import betabinom
 
 from bnnood.ood.detector import Detector, score_ordinary
 from bnnood.ood.scoring.evidence import assigned_classes
+from bnnood.ood.scoring.repeats import without_fitted
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.randomness import pinned_settings
 from bnnood.stats.flags import apply_rule, make_rule
@@ -73,11 +74,10 @@ def evaluate(
         raise BnnoodError("Give a detector, from bnnood.fit or bnnood.load.")
     rule = make_rule(None, None, alpha, None)
     usual, prints = score_ordinary(detector, ordinary, skip_unreadable, "Scoring", encoding)
-    harm = "hides false alarms. Evaluate on new ordinary inputs"
-    detector.reference_index.require_held_out(prints, "ordinary inputs", harm)
+    usual = without_fitted(detector.state, detector.reference_index, usual, prints)
     _check_not_calibration(usual.score, detector.calibration_scores)
     strata = assigned_classes(detector.reference_index, usual)
-    p_values, _ = detector.calibration.p_values(usual.score, strata, usual.unseen >= 0)
+    p_values = detector.calibration.ranks(usual.score, strata, usual.unseen >= 0).p_value
     unusual = detector.score(outliers, skip_unreadable=skip_unreadable, encoding=encoding)
 
     size = len(detector.calibration_scores)

@@ -14,12 +14,10 @@ from bnnood.data.conversion import Conversion
 from bnnood.data.images.thumbnails import as_jpeg, as_picture, stretched
 from bnnood.data.inputs import Inputs
 from bnnood.runtime import places
-from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.storage import PathLike
 
 _THUMBNAIL_SIDE = 96
-_REFUSED_SHARE = 0.5
-_NOTABLE_SHARE = 0.05
 
 
 class ReferenceIndex(NamedTuple):
@@ -133,24 +131,6 @@ class ReferenceIndex(NamedTuple):
         # The name may have passed to another picture.
         is_fitted = np.isin(copies.fingerprints(image), self.fingerprints).all()
         return thumbnail_of(image[0], conversion) if is_fitted else None
-
-    def require_held_out(
-        self,
-        fingerprints: np.ndarray,
-        what: str = "calibration inputs",
-        harm: str = "makes the p-values too small. Calibrate on held-out inputs",
-    ) -> None:
-        if self.fingerprints is None:
-            return
-        repeated = int(np.isin(fingerprints, self.fingerprints).sum())
-        problem = (
-            f"{repeated:,} of the {len(fingerprints):,} {what} are also in the data that the "
-            f"detector is fitted on, which {harm}."
-        )
-        if repeated > _REFUSED_SHARE * len(fingerprints):
-            raise BnnoodError(problem)
-        if repeated > _NOTABLE_SHARE * len(fingerprints):
-            warn(problem)
 
 
 def thumbnail_of(converted: np.ndarray, conversion: Conversion) -> bytes:

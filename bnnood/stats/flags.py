@@ -8,22 +8,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bnnood.runtime.checks import as_numbers
-from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.runtime.errors import BnnoodError
 
 PROCEDURES = {"fdr": ("bh", "by", "storey"), "fwer": ("holm",), "alpha": ("each",)}
 """The procedures that control each kind of error rate. The first is the default."""
 DEFAULT_FDR = 0.05
-"""For a table of scores, when no level is named."""
+"""When no level is named."""
 
 # Conformal p-values are fractions that can equal a threshold exactly; rounding must not decide.
 _ROUNDING = 1 + 1e-12
-_COARSE_SHARE = 0.1
 
 
 class Rule(NamedTuple):
     rate: str
     level: float
     procedure: str
+    extrapolates: bool = False
+    """Whether the p-values continue past the highest calibration score, as by default."""
 
 
 def flag(
@@ -46,14 +47,12 @@ def flag(
         alpha: The chance that each ordinary input is flagged.
         procedure: See `fdr`.
         calibration_size: The number of calibration scores behind conformal p-values. With it, a
-            level that they cannot reach gives a warning.
+            level that no input could reach is an error.
 
     >>> flag([0.001, 0.02, 0.04, 0.9], fdr=0.05)
     array([ True,  True, False, False])
     """
-    if unnamed:
-        level: object = unnamed[0]
-        raise BnnoodError(f"Say which rate {level} is: alpha={level}, fdr={level} or fwer={level}.")
+    require_named(unnamed)
     rule = make_rule(fdr, fwer, alpha, procedure)
     p = as_numbers(p_values, "p_values").astype(np.float64)
     if p.ndim > 1:
@@ -65,12 +64,22 @@ def flag(
         raise BnnoodError(f"calibration_size is {calibration_size}, and must be at least 1.")
     if p.size == 0:
         return np.zeros(0, bool)
-    flags = apply_rule(rule, p.ravel(), calibration_size)
-    if calibration_size is not None and not flags.any():
-        message = _shortfall(rule, p.ravel(), calibration_size)
-        if message:
-            warn(message)
-    return flags.reshape(p.shape)
+    if calibration_size is not None:
+        require_reach(rule, p.ravel(), calibration_size)
+    return apply_rule(rule, p.ravel(), calibration_size).reshape(p.shape)
+
+
+def require_named(unnamed: tuple[object, ...]) -> None:
+    for level in unnamed:
+        raise BnnoodError(f"Say which rate {level} is: alpha={level}, fdr={level} or fwer={level}.")
+
+
+def rule_or_default(
+    fdr: float | None, fwer: float | None, alpha: float | None, procedure: str | None
+) -> Rule:
+    if (fdr, fwer, alpha) != (None, None, None):
+        return make_rule(fdr, fwer, alpha, procedure)
+    return make_rule(DEFAULT_FDR, None, None, procedure)._replace(extrapolates=True)
 
 
 def make_rule(
@@ -90,15 +99,6 @@ def make_rule(
             f"Choose from: {', '.join(PROCEDURES[rate])}."
         )
     return Rule(rate, float(level), chosen)
-
-
-def fewest_flags(rule: Rule, p: np.ndarray, calibration_size: int) -> int | None:
-    """The fewest flags that the rule can raise on this batch, or None if it can raise none."""
-    thresholds = _thresholds(rule, p, calibration_size)
-    reachable = np.flatnonzero(thresholds >= 1 / (calibration_size + 1))
-    if len(reachable) == 0 or (rule.procedure == "holm" and reachable[0] > 0):
-        return None
-    return int(reachable[0]) + 1
 
 
 def calibration_needed(rule: Rule, p: np.ndarray, calibration_size: int, extremes: int) -> int:
@@ -138,24 +138,15 @@ def apply_rule(rule: Rule, p: np.ndarray, calibration_size: int | None) -> np.nd
     return p <= np.max(ordered[passes], initial=-1.0)
 
 
-def _shortfall(rule: Rule, p: np.ndarray, calibration_size: int) -> str | None:
-    """Explain an empty result that the calibration set's size, not the data, has caused."""
-    fewest = fewest_flags(rule, p, calibration_size)
-    extreme = int(np.sum(p <= _ROUNDING / (calibration_size + 1)))
-    if fewest is None:
-        problem = "nothing can be flagged"
-    elif extreme and fewest > _COARSE_SHARE * len(p):
-        problem = (
-            f"either none or at least {fewest} are flagged, so none was, although {extreme} "
-            "scored above every calibration input"
-        )
-    else:
-        return None
-    needed = calibration_needed(rule, p, calibration_size, 1)
-    is_per_input = rule.rate == "alpha" or len(p) == 1
-    advice = "" if is_per_input else ", or use a per-input rate (--alpha 0.05, or alpha=0.05)"
-    return (
-        f"With {calibration_size:,} calibration inputs, at {rule.rate} {rule.level:g} in a batch "
-        f"of {len(p):,}, {problem}. Flagging a lone input needs {needed:,} calibration inputs: "
-        f"recalibrate on more, raise the level{advice}."
+def require_reach(rule: Rule, p: np.ndarray, calibration_size: int) -> None:
+    """Otherwise a batch with no flags would pass for one with no outliers."""
+    at_best = np.full(len(p), 1 / (calibration_size + 1))
+    if apply_rule(rule, at_best, calibration_size).any():
+        return
+    needed = calibration_needed(rule, at_best, calibration_size, len(p))
+    batch = f" in a batch of {len(p):,}" if rule.rate != "alpha" else ""
+    raise BnnoodError(
+        f"With {calibration_size:,} calibration inputs, no input can be flagged at {rule.rate} "
+        f"{rule.level:g}{batch}. That needs {needed:,} calibration inputs. Fit on more, raise the "
+        "level, or give none."
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnood.data.dependence import Splits, find_dependence
+from bnnood.data.dependence import Dependence, Splits
 from bnnood.data.images.pixels import conform
 from bnnood.ood.fitting.source_training import batch_of
 from bnnood.training.objective import Batch
@@ -59,7 +59,7 @@ def load_task(task: Task, data_dir: Path | None, test_images: int | None, seed: 
     tests = {n: subsample(part, test_images) for n, part in ({task.name: test} | outliers).items()}
     shape = (SIDE, SIDE, train.images.shape[-1])
     train = train._replace(images=conform(train.images, shape))
-    return split_data(train, find_dependence(len(train.images)).splits(seed), tests)
+    return split_data(train, Dependence(np.arange(len(train.images))).splits(seed), tests)
 
 
 def split_data(train: Dataset, splits: Splits, tests: dict[str, Dataset]) -> Data:

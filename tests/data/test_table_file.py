@@ -7,6 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from synthetic import blobs
 
+import bnnood
 from bnnood import BnnoodError
 from bnnood.data.labels import labels_of
 from bnnood.data.opening import open_inputs
@@ -148,13 +149,13 @@ def test_ids_stay_text_and_numeric_labels_become_numbers(read):
         labels_of(read("label,a\nCat,0.5\ncat,1.5"), None)
 
 
-def test_columns_are_matched_by_name(read, quiet_fit):
+def test_columns_are_matched_by_name(read):
     rows = blobs(60, seed=0, width=3)[0]
 
     def table(names, values):
         return read("\n".join([names, *(",".join(map(str, row)) for row in values)]))
 
-    detector = quiet_fit(table("a,b,c", rows))
+    detector = bnnood.fit(table("a,b,c", rows))
     reordered = detector.score(table("C,A,B", rows[:, [2, 0, 1]]))
     np.testing.assert_array_equal(reordered.score, detector.score(rows).score)
     with pytest.raises(BnnoodError, match="differ from the fitted"):

@@ -37,11 +37,11 @@ def test_bfloat16_weights_are_read(tmp_path):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 0.01, 0.01), found, expected)
 
 
-def test_a_baseline_on_images_is_that_baseline_on_their_features(quiet_fit):
+def test_a_baseline_on_images_is_that_baseline_on_their_features():
     images, labels = stripes(60, seed=0)
     features = embed(conform(images, (224, 224, 3)))
     direct = bnnood.fit(images, labels, encoder=TINY, method="knn", epochs=2).score(images[:5])
-    staged = quiet_fit(features, labels, method="knn", epochs=2).score(features[:5])
+    staged = bnnood.fit(features, labels, method="knn", epochs=2).score(features[:5])
     np.testing.assert_allclose(direct.score, staged.score, rtol=1e-5)
     np.testing.assert_array_equal(direct.prediction, staged.prediction)
 

@@ -79,14 +79,14 @@ def test_labels_that_do_not_fit_the_model_are_named(outputs, change, options, me
 
 
 @pytest.mark.slow
-def test_wrong_labels_no_longer_blur_a_detectors_classes(quiet_fit):
+def test_wrong_labels_no_longer_blur_a_detectors_classes():
     rows, truth = blobs(400, seed=0, width=40)
     labels = np.where(np.arange(400) % 5 < 2, np.random.default_rng(5).integers(0, 3, 400), truth)
     ordinary, expected = blobs(300, seed=1, width=40)
     between = ordinary - 5 * np.eye(3, 40)[expected] + 5 / 3 * np.eye(3, 40).sum(axis=0)
     caught = {}
     for noisy_labels in (False, True):
-        detector = quiet_fit(rows, labels, noisy_labels=noisy_labels)
+        detector = bnnood.fit(rows, labels, noisy_labels=noisy_labels)
         caught[noisy_labels] = detector.score(between).flag(alpha=0.1).mean()
     result = detector.score(ordinary)
     assert np.mean(result.prediction == expected) > 0.97

@@ -68,11 +68,11 @@ def test_images_without_labels_are_learned_by_rotation():
 
 
 @pytest.mark.parametrize("method", ["default", "arht-paper"])
-def test_a_singular_covariance_gives_finite_scores_and_watches_dead_columns(quiet_fit, method):
+def test_a_singular_covariance_gives_finite_scores_and_watches_dead_columns(method):
     rows = np.random.default_rng(0).normal(size=(70, 512))
     rows[:, :200], rows[:, 300] = 0, rows[:, 301]
     rows[-1, 7] = 15
-    scores = quiet_fit(rows[:50], method=method).score(rows[50:]).score
+    scores = bnnood.fit(rows[:50], method=method).score(rows[50:]).score
     assert np.isfinite(scores).all()
     assert scores.argmax() == 19
 
@@ -86,10 +86,10 @@ def test_the_units_of_embeddings_do_not_matter(embedding_detector, factor):
 
 
 @pytest.mark.parametrize("names", [[0, 2, 7, 9], ["cat", "dog", "émeu", "lone"]])
-def test_predictions_use_the_users_labels_even_with_a_class_of_one(quiet_fit, names):
+def test_predictions_use_the_users_labels_even_with_a_class_of_one(names):
     labels = np.array(names)[np.append(CLASSES[:-1], 3)]
     with pytest.warns(BnnoodWarning, match=f"class {names[3]} is only 0.2%"):
-        detector = quiet_fit(DATA, labels)
+        detector = bnnood.fit(DATA, labels)
     assert detector.score(5 * np.eye(3, 8)).prediction.tolist() == names[:3]
 
 
@@ -176,6 +176,6 @@ def test_embeddings_without_calibration_data_get_a_caution():
         (DATA, {"seed": -1}, "from 0 to"),
     ],
 )
-def test_fitting_mistakes_are_explained(quiet_fit, data, arguments, message):
+def test_fitting_mistakes_are_explained(data, arguments, message):
     with pytest.raises(BnnoodError, match=message):
-        quiet_fit(data, **arguments)
+        bnnood.fit(data, **arguments)

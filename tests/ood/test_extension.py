@@ -24,7 +24,7 @@ class Level(NamedTuple):
 def test_a_new_view_is_fitted_scored_and_saved(tmp_path, monkeypatch, embedding_detector):
     view = View(
         reason="a high last column",
-        fit=lambda vectors, classes, whole: Level(vectors[:, -1].mean()),
+        fit=lambda vectors, context, whole: Level(vectors[:, -1].mean()),
         score=lambda level, vectors: Finding(vectors[:, -1] - level.mean),
         state_type=Level,
     )

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from synthetic import blobs, stripes
 
+import bnnood
 from bnnood.nn import sampler
 from bnnood.ood.calibration import Calibration, Ties
 from bnnood.runtime import traced_code
@@ -22,9 +23,9 @@ def test_a_calibration_image_ties_with_itself_when_it_comes_alone(image_detector
     np.testing.assert_allclose(np.sort(one_by_one(detector, images)), np.arange(2, 42) / 41)
 
 
-def test_rows_that_repeat_get_one_p_value_alone_and_in_a_batch(quiet_fit):
+def test_rows_that_repeat_get_one_p_value_alone_and_in_a_batch():
     rows = np.random.default_rng(0).integers(0, 3, (340, 3))
-    detector = quiet_fit(rows[:300])
+    detector = bnnood.fit(rows[:300])
     np.testing.assert_array_equal(
         one_by_one(detector, rows[300:]), detector.score(rows[300:]).p_value
     )

@@ -69,7 +69,7 @@ def test_an_image_does_not_calibrate_against_its_own_group():
 
 
 def test_the_bank_stops_growing(monkeypatch):
-    monkeypatch.setattr(patches, "POOL_SIZE", 20)
+    monkeypatch.setattr(patches, "_POOL_SIZE", 20)
     banks = [bnnood.fit(FITTED[:count], encoder=TINY).state.views["patches"] for count in (30, 60)]
     assert banks[0].learned["patches"].shape == banks[1].learned["patches"].shape
 

@@ -30,13 +30,13 @@ def detector(orders_detector):
 
 
 @pytest.mark.slow
-def test_large_classes_add_a_view_that_finds_what_lies_between_them(quiet_fit):
+def test_large_classes_add_a_view_that_finds_what_lies_between_them():
     rows, labels = blobs(1200, seed=0, width=40)
-    detector = quiet_fit(rows, labels, epochs=1)
+    detector = bnnood.fit(rows, labels, epochs=1)
     usual = blobs(100, seed=1, width=40)[0]
     between = np.random.default_rng(2).normal(size=(100, 40)) + 5 / 3 * (np.arange(40) < 3)
     assert auroc(*(detector.score(new).reasons["claim"] for new in (usual, between))) > 0.97
-    assert "claim" not in quiet_fit(rows[:300], labels[:300], epochs=1).score(usual).reasons
+    assert "claim" not in bnnood.fit(rows[:300], labels[:300], epochs=1).score(usual).reasons
 
 
 def test_fit_says_how_it_treats_each_column(caplog):
@@ -114,24 +114,24 @@ def test_text_where_numbers_were_is_named(detector):
         detector.score(USUAL.assign(weight="heavy"))
 
 
-def test_nan_in_an_array_is_a_gap_only_if_fitting_had_gaps(quiet_fit):
+def test_nan_in_an_array_is_a_gap_only_if_fitting_had_gaps():
     rows = FITTED[["weight", "age"]].to_numpy()
-    gappy = quiet_fit(rows)
+    gappy = bnnood.fit(rows)
     assert gappy.score(np.array([[5, np.nan], [np.nan, 40]])).suspect.tolist() == [False, True]
     with pytest.raises(BnnoodError, match="row 0"):
         gappy.score(np.array([5, np.inf]))
     with pytest.raises(BnnoodError, match="row 0"):
-        quiet_fit(np.nan_to_num(rows)).score(np.array([5, np.nan]))
+        bnnood.fit(np.nan_to_num(rows)).score(np.array([5, np.nan]))
 
 
 @pytest.mark.parametrize("width", [6, 64])
-def test_a_columns_unit_changes_no_flag(quiet_fit, width):
+def test_a_columns_unit_changes_no_flag(width):
     rng = np.random.default_rng(0)
     fitted, new = rng.normal(size=(2, 400, width)) @ rng.normal(size=(width, width))
     new[200:] += rng.normal(0, 0.7 * width**0.5, (200, width))
     units = np.where(np.arange(width) == 2, 1000, 1)
-    plain = quiet_fit(fitted).score(new)
-    scaled = quiet_fit(fitted * units).score(new * units)
+    plain = bnnood.fit(fitted).score(new)
+    scaled = bnnood.fit(fitted * units).score(new * units)
     np.testing.assert_array_equal(scaled.flag(alpha=0.05), plain.flag(alpha=0.05))
     assert auroc(scaled.score[:200], scaled.score[200:]) > 0.8
 
@@ -168,10 +168,10 @@ def test_keys_and_times_change_no_score_even_in_one_row_after_saving(detector, t
         other.recalibrate(dressed(FITTED, 400))
 
 
-def test_an_arrays_running_number_is_left_out_and_its_columns_keep_their_numbers(quiet_fit):
+def test_an_arrays_running_number_is_left_out_and_its_columns_keep_their_numbers():
     rows = np.c_[np.arange(500), blobs(500, seed=0)[0]]
     rows[-1, 5] = 40
-    keyed, plain = quiet_fit(rows[:400]), quiet_fit(rows[:400, 1:])
+    keyed, plain = bnnood.fit(rows[:400]), bnnood.fit(rows[:400, 1:])
     result = keyed.score(rows[400:])
     np.testing.assert_array_equal(result.score, plain.score(rows[400:, 1:]).score)
     assert "column 5" in result.reason[-1]

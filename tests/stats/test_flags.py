@@ -7,7 +7,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.stats import false_discovery_control
 
-from bnnood import BnnoodError, BnnoodWarning, flag
+from bnnood import BnnoodError, flag
 from bnnood.stats.conformal import conformal_p_values
 from bnnood.stats.flags import Rule, apply_rule
 
@@ -72,13 +72,9 @@ def test_a_p_value_equal_to_its_threshold_is_flagged():
     [([1 / 11], {"alpha": 0.01}, "99"), ([1 / 11] * 4, {"fwer": 0.1}, "39")],
 )
 def test_an_unreachable_level_names_the_calibration_size_it_needs(p, level, needed):
-    with pytest.warns(BnnoodWarning, match=f"nothing can be flagged.* needs {needed} calibration"):
-        assert not flag(p, **level, calibration_size=10).any()
-
-
-def test_a_lone_extreme_input_that_cannot_be_flagged_is_explained():
-    with pytest.warns(BnnoodWarning, match="none or at least 20 are flagged"):
-        flag([0.01] + [0.9] * 99, fdr=0.05, calibration_size=99)
+    with pytest.raises(BnnoodError, match=f"no input can be flagged.* needs {needed} calibration"):
+        flag(p, **level, calibration_size=10)
+    assert flag([1 / (int(needed) + 1)] * len(p), **level, calibration_size=int(needed)).all()
 
 
 @pytest.mark.parametrize(

@@ -6,25 +6,29 @@ higher, which errs towards fewer false alarms.
 """
 
 import logging
+from collections.abc import Mapping
 
 import jax
 import numpy as np
 
+from bnnood.data.dependence import Dependence
+from bnnood.data.time_order import column_weights
+from bnnood.features.columns import are_wild
 from bnnood.features.source import Source
 from bnnood.nn.sampler import Output
 from bnnood.ood.averaging import DRAWS
 from bnnood.ood.calibration import Calibration
 from bnnood.ood.contract import fix_keys
 from bnnood.ood.detector import Detector, calibrated
-from bnnood.ood.fitting.cautions import check_classes
 from bnnood.ood.fitting.plan import Plan
 from bnnood.ood.fitting.source_training import train_source
+from bnnood.ood.fitting.strangers import beyond_gap, find_strangers, remoteness
 from bnnood.ood.fitting.training_set import EncodedTrainingSet, index_reference
 from bnnood.ood.methods import default
 from bnnood.ood.scoring.scorer import finish
 from bnnood.ood.scoring.shift import sample_of
 from bnnood.ood.views import VIEWS, weights_for
-from bnnood.ood.views.view import BANK_SIZE, Folds, Setting, unit_length
+from bnnood.ood.views.view import BANK_SIZE, Context, Folds, Setting, ViewWeight, unit_length
 from bnnood.runtime.randomness import key_of
 from bnnood.stats.nearest import nearest_unrelated
 
@@ -35,6 +39,7 @@ _ALIKE = 0.1
 _VARIED = 0.25
 """Cosine distances from a photograph to its fifth neighbour, between which `variety` rises."""
 _SURVEYED = 1000
+_DECIDING_WEIGHT = 3.0
 
 
 def fit_cross(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> Detector:
@@ -52,31 +57,74 @@ def fit_cross(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> D
     classes = np.zeros(len(encoded), np.int32) if targets is None else targets
 
     order = np.random.default_rng(plan.seed).permutation(len(encoded))
-    reference = _without_copies(order, training_set.fingerprints)
+    distinct = _without_copies(order, training_set.fingerprints)
+    weights = weights_for(_setting(source, training_set, distinct[:BANK_SIZE], classes))
+    outputs = Output(encoded, features=training_set.patches)
+    strangers = _strangers(outputs, weights, order, distinct, classes, dependence)
+    reference = distinct[~np.isin(distinct, strangers)]
     reference = reference[: max(BANK_SIZE, _REFERENCE_PER_CLASS * (classes.max() + 1))]
-    fold_of = dependence.folds(_fold_count(encoded[reference]), plan.seed)
-    folds = Folds(fold_of, order, reference, classes, dependence, plan.seed)
+    context = _context(source, training_set, reference, classes)
+    held_out_folds = list(dependence.folds(_fold_count(encoded[reference]), plan.seed))
+    folds = Folds(held_out_folds, reference, context, dependence, plan.seed)
 
     views = {}
     findings = {}
-    for name, weight in weights_for(_setting(source, encoded, folds)).items():
+    for name, weight in weights.items():
         view = VIEWS[name]
-        vectors = view.vectors(Output(encoded, features=training_set.patches))
-        learned, findings[name] = view.cross_fit(view, vectors, folds)
-        views[name] = default.fitted_view(learned, findings[name].score, weight)
+        learned, findings[name] = view.cross_fit(view, view.vectors(outputs), folds)
+        ordinary_scores = np.delete(findings[name].score, strangers)
+        views[name] = default.fitted_view(learned, ordinary_scores, weight)
 
     keys = fix_keys(method_key, source.model, DRAWS)
     state = default.ViewsState(keys, views, is_frozen=np.asarray(True))
     index = index_reference(source, training_set, order, reference, classes[reference])
-    detector = Detector(source, "default", state, Calibration(np.empty(0)), index)
+    ids = [training_set.inputs.ids[row] for row in strangers]
+    detector = Detector(source, "default", state, Calibration(np.empty(0)), index, ids)
     if plan.calibration is not None:
         return detector
 
     held_out = finish(default.add_up(views, findings), classes, training_set.unseen)
     held_out = held_out._replace(sample=sample_of(encoded))
-    detector = calibrated(detector, held_out, plan.per_class, dependence, is_cross_fitted=True)
-    check_classes(training_set.classes, targets, detector.calibration, np.arange(len(encoded)))
-    return detector
+    set_aside = np.intersect1d(strangers, beyond_gap(held_out, len(strangers)))
+    kept = np.delete(np.arange(len(encoded)), set_aside)
+    return calibrated(
+        detector,
+        held_out.of(kept),
+        plan.per_class,
+        dependence.of(kept),
+        is_cross_fitted=np.asarray(True),
+        set_aside=set_aside,
+    )
+
+
+def _strangers(
+    outputs: Output,
+    weights: Mapping[str, ViewWeight],
+    order: np.ndarray,
+    distinct: np.ndarray,
+    classes: np.ndarray,
+    dependence: Dependence,
+) -> np.ndarray:
+    measures = [remoteness(outputs.embedding, distinct, classes, dependence)]
+    for name, weight in weights.items():
+        view = VIEWS[name]
+        if view.remoteness and weight.weight >= _DECIDING_WEIGHT:
+            measures.append(view.remoteness(view.vectors(outputs), order, dependence))
+    return find_strangers(measures, classes)
+
+
+def _context(
+    source: Source, training_set: EncodedTrainingSet, reference: np.ndarray, classes: np.ndarray
+) -> Context:
+    context = Context(classes[reference], training_set.dependence.of(reference))
+    if source.feature_kind != "table":
+        return context
+    is_wild = are_wild(training_set.encoded[reference])
+    context = context._replace(is_wild=is_wild if is_wild.any() else None)
+    if training_set.dependence.series is None:
+        return context
+    spans = training_set.dependence.spans(training_set.encoded)
+    return context._replace(column_weights=column_weights(spans, len(classes)))
 
 
 def _without_copies(rows: np.ndarray, fingerprints: np.ndarray | None) -> np.ndarray:
@@ -93,20 +141,23 @@ def _fold_count(reference: np.ndarray) -> int:
     return 10 if reference.size <= 2**21 else 5
 
 
-def _setting(source: Source, encoded: np.ndarray, folds: Folds) -> Setting:
-    _, class_sizes = np.unique(folds.classes[folds.reference], return_counts=True)
+def _setting(
+    source: Source, training_set: EncodedTrainingSet, rows: np.ndarray, classes: np.ndarray
+) -> Setting:
+    _, class_sizes = np.unique(classes[rows], return_counts=True)
+    are_photographs = source.feature_kind == "photographs"
     return Setting(
         source.feature_kind,
-        has_classes=bool(folds.classes.any()),
-        variety=_variety(encoded, folds) if source.feature_kind == "photographs" else 1.0,
+        has_classes=bool(classes.any()),
+        variety=_variety(training_set, rows[:_SURVEYED]) if are_photographs else 1.0,
         class_size=float(np.median(class_sizes)),
     )
 
 
-def _variety(embeddings: np.ndarray, folds: Folds) -> float:
+def _variety(training_set: EncodedTrainingSet, rows: np.ndarray) -> float:
     """By neighbours, so that a folder of several products still counts as all alike."""
-    rows = folds.reference[:_SURVEYED]
-    groups = folds.dependence.groups[rows]
-    nearest = nearest_unrelated(unit_length(embeddings[rows]), groups, np.arange(len(rows)), 5)
+    directions = unit_length(training_set.encoded[rows])
+    groups = training_set.dependence.blocks()[rows]
+    nearest = nearest_unrelated(directions, groups, np.arange(len(rows)), 5)
     cosine_distances = nearest.distances[:, -1] ** 2 / 2
     return float(np.interp(np.median(cosine_distances), (_ALIKE, _VARIED), (0, 1)))

@@ -1,5 +1,6 @@
 """From ordinary data to a calibrated detector."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bnnood.data.dependence import find_dependence, require_enough
+from bnnood.data.dependence import Dependence, require_enough
 from bnnood.data.groups import groups_of
 from bnnood.data.labels import labels_of
 from bnnood.data.opening import is_stream_of_inputs, open_inputs
@@ -16,13 +17,15 @@ from bnnood.features.source import SourceOptions
 from bnnood.features.sources import choose_source
 from bnnood.ood.calibration import Calibration
 from bnnood.ood.detector import Detector
-from bnnood.ood.fitting import cautions
+from bnnood.ood.fitting import summary
 from bnnood.ood.fitting.cross import fit_cross
 from bnnood.ood.fitting.plan import Plan
 from bnnood.ood.fitting.split import fit_split
 from bnnood.ood.fitting.training_set import encode_training_set
 from bnnood.runtime.randomness import pinned_settings
 from bnnood.runtime.storage import PathLike
+
+logger = logging.getLogger("bnnood")
 
 
 @pinned_settings()
@@ -47,6 +50,7 @@ def fit(
     noisy_labels: bool = False,
     columns: Mapping[Any, str] | None = None,
     encoding: str | None = None,
+    report: PathLike | None = None,
 ) -> Detector:
     """Learn what is ordinary, and calibrate on the same data without any input judging itself.
 
@@ -72,7 +76,7 @@ def fit(
         seed: Fixes the splits, the training and the draws.
         checkpoint: A file that saves each epoch. The same call resumes from it after a kill.
         skip_unreadable: Warn about a broken image file and go on, instead of stopping.
-        per_class: Hold the error rate within each class, and not only over all of them.
+        per_class: Hold the error rate within every class, and not only within those that stand out.
         layers: With `model=`, your own choice of any of its layers, as in `{"embedding":
             "avgpool", "logits": "fc", "features": ["layer1"]}`. `{"logits": None}` says that it
             has no head.
@@ -85,6 +89,7 @@ def fit(
             that their values suggest: "feature", "category", "text", "label", "group", "id",
             "time" or "ignore".
         encoding: Of a table's text file, such as "cp1252". The default is UTF-8.
+        report: An HTML report to write, with the strangers among `data`.
     """
     plan = Plan(
         method=method,
@@ -118,18 +123,22 @@ def fit(
 
     training_set = encode_training_set(source, inputs, classes, targets, given_groups)
     if plan.resumes_version_1:
-        training_set = training_set._replace(dependence=find_dependence(len(inputs), given_groups))
-    cautions.report_copies(training_set)
-    if calibration is None:
-        cautions.check_for_embeddings(source, training_set)
-        cautions.check_for_near_copies(training_set)
+        groups = np.arange(len(inputs)) if given_groups is None else given_groups
+        training_set = training_set._replace(dependence=Dependence(groups))
 
     has_frozen_views = method == "default" and source.feature_kind != "network"
     detector = (fit_cross if has_frozen_views else fit_split)(plan, source, training_set)
-    if calibration is None:
-        return detector
-    strata = np.empty(0, np.int32) if per_class else None
-    detector = replace(detector, calibration=Calibration(np.empty(0), strata))
-    detector = detector.recalibrate(calibration, skip_unreadable=skip_unreadable)
-    cautions.check_classes(classes, targets, detector.calibration, rows=None)
+    if calibration is not None:
+        strata = np.empty(0, np.int32) if per_class else None
+        detector = replace(detector, calibration=Calibration(np.empty(0), strata))
+        detector = detector.recalibrate(calibration, skip_unreadable=skip_unreadable)
+
+    findings = summary.findings(detector, training_set)
+    for line in findings:
+        logger.info("%s", line)
+    summary.check_class_sizes(detector)
+    if report is not None:
+        from bnnood.ood.report.fit_report import write_fit_report  # matplotlib is slow to import.
+
+        write_fit_report(report, detector, inputs, findings)
     return detector

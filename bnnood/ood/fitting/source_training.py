@@ -31,7 +31,7 @@ def train_source(
 
         rows = np.concatenate([splits.training, splits.validation])
         source, targets[rows] = fit_on_noisy_labels(
-            source, data, training_set.dependence.groups[rows]
+            source, data, training_set.dependence.blocks()[rows]
         )
     else:
         source = source.fit(data)

@@ -8,16 +8,18 @@ import jax
 import numpy as np
 
 from bnnood.features.source import Encoded, Source
+from bnnood.nn.sampler import sample_chunks
 from bnnood.ood.calibration import Calibration
 from bnnood.ood.contract import Reference
 from bnnood.ood.detector import Detector, calibrated
-from bnnood.ood.fitting.cautions import check_classes
 from bnnood.ood.fitting.plan import Plan
 from bnnood.ood.fitting.source_training import train_source
+from bnnood.ood.fitting.strangers import beyond_gap, find_strangers, remoteness
 from bnnood.ood.fitting.training_set import EncodedTrainingSet, index_reference
 from bnnood.ood.methods import METHODS
 from bnnood.ood.scoring.scorer import Scored, Scorer
-from bnnood.runtime.randomness import key_of
+from bnnood.runtime.randomness import fixed_keys, key_of
+from bnnood.runtime.tiles import join_rows
 
 logger = logging.getLogger("bnnood")
 
@@ -33,25 +35,35 @@ def fit_split(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> D
     train_key, method_key = jax.random.split(key_of(plan.seed))
     source, targets = train_source(train_key, plan, source, training_set, splits)
 
+    fitted = np.concatenate([splits.training, splits.validation])
+    strangers = np.empty(0, int)
+    if plan.method == "default":  # The baselines stay as they were published.
+        strangers = _strangers(source, training_set, plan.seed)
+    splits = splits._replace(
+        training=splits.training[~np.isin(splits.training, strangers)],
+        validation=splits.validation[~np.isin(splits.validation, strangers)],
+    )
+
     encoded = training_set.encoded
     training = encoded[splits.training]
     labels = source.predicted_labels(training) if targets is None else targets[splits.training]
     reference = Reference(training, labels, encoded[splits.validation])
     detector = _fit_method(method_key, source, plan.method, reference)
 
-    fitted = np.concatenate([splits.training, splits.validation])
     bank = splits.training if METHODS[plan.method].explain else splits.training[:0]
     classes = np.zeros(len(bank), np.int32) if labels is None else labels
     index = index_reference(source, training_set, fitted, bank, classes)
-    detector = replace(detector, reference_index=index)
+    ids = [training_set.inputs.ids[row] for row in strangers]
+    detector = replace(detector, reference_index=index, strangers=ids)
     if plan.calibration is not None:
         return detector
 
     rows = splits.calibration
     held_out = _score(detector, Encoded(encoded[rows], unseen=training_set.unseen[rows]))
-    detector = calibrated(detector, held_out, plan.per_class, training_set.dependence.of(rows))
-    check_classes(training_set.classes, targets, detector.calibration, rows)
-    return detector
+    is_gross = np.isin(np.arange(len(rows)), beyond_gap(held_out, np.isin(rows, strangers).sum()))
+    kept = np.flatnonzero(~(is_gross & np.isin(rows, strangers)))
+    dependence = training_set.dependence.of(rows[kept])
+    return calibrated(detector, held_out.of(kept), plan.per_class, dependence)
 
 
 def calibrate(
@@ -65,6 +77,18 @@ def calibrate(
     """Fit a method on a finished source, and calibrate it on encoded inputs. Studies use this."""
     detector = _fit_method(key, source, method, reference, **options)
     return calibrated(detector, _score(detector, Encoded(calibration)), per_class=False)
+
+
+def _strangers(source: Source, training_set: EncodedTrainingSet, seed: int) -> np.ndarray:
+    """By one draw of the embeddings, and of any early layers."""
+    chunks = sample_chunks(source.model, fixed_keys(1), training_set.encoded, "Surveying")
+    outputs = join_rows(chunk._replace(logits=None) for chunk in chunks)
+    count = len(training_set.encoded)
+    order = np.random.default_rng(seed).permutation(count)
+    classes = np.zeros(count, int) if training_set.targets is None else training_set.targets
+    parts = (np.nan_to_num(part[:, 0]) for part in jax.tree.leaves(outputs))
+    measures = [remoteness(part, order, classes, training_set.dependence) for part in parts]
+    return find_strangers(measures, classes)
 
 
 def _fit_method(

@@ -77,7 +77,7 @@ def encode_training_set(
     encoded, fingerprints = join_rows(pieces)
     if _repeat_by_nature(source, inputs, encoded, fingerprints):
         fingerprints = None
-    dependence = find_dependence(len(inputs), groups, fingerprints)
+    dependence = find_dependence(encoded, groups, fingerprints, classes=targets, times=inputs.times)
     unseen = np.where(source.seen_once(inputs), 0, -1).astype(np.int16)
     return EncodedTrainingSet(
         inputs, encoded, patches, classes, targets, fingerprints, dependence, unseen

@@ -15,7 +15,7 @@ from bnnood.nn.sampler import Model, Output
 from bnnood.ood.averaging import DRAWS, average, averaged_outputs, reference_outputs
 from bnnood.ood.contract import DrawKeys, Explanation, Method, Reference, fix_keys
 from bnnood.ood.views import VIEWS, weights_for
-from bnnood.ood.views.view import Finding, Setting, ViewWeight, score_view
+from bnnood.ood.views.view import Context, Finding, Setting, ViewWeight, score_view
 from bnnood.runtime.storage import from_tree, to_tree
 from bnnood.stats.surprise import SurpriseScale, fit_surprise, surprise
 
@@ -56,7 +56,7 @@ def fit(key: jax.Array, model: Model, reference: Reference, draws: int = DRAWS) 
     views = {}
     for name, weight in weights_for(setting).items():
         view = VIEWS[name]
-        learned = view.fit(view.vectors(fitted), classes, None)
+        learned = view.fit(view.vectors(fitted), Context(classes), None)
         if learned is not None:
             ordinary = score_view(view, view.prepare(learned), view.vectors(held_out))
             views[name] = fitted_view(learned, ordinary.score, weight)

@@ -10,7 +10,7 @@ from bnnood.report.page import figure_url, image_url, picture_url, write_page
 from bnnood.runtime import places
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.storage import PathLike
-from bnnood.stats.flags import make_rule
+from bnnood.stats.flags import rule_or_default
 
 SHOWN = 48
 _ALWAYS_EXPLAINED = 3
@@ -26,8 +26,8 @@ def write_report(
     alpha: float | None = None,
     procedure: str | None = None,
 ) -> None:
-    """Write a self-contained HTML report of `result`, flagged as by `bnnood.flag`."""
-    write_summary(Summary(result, make_rule(fdr, fwer, alpha, procedure)), path)
+    """Write a self-contained HTML report of `result`, flagged as by `Result.flag`."""
+    write_summary(Summary(result, rule_or_default(fdr, fwer, alpha, procedure)), path)
 
 
 def write_summary(summary: Summary, path: PathLike) -> None:

@@ -1,17 +1,15 @@
 """What was flagged and what that promises, in plain words, for the terminal and the report."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from bnnood.data.tables.delimited import write_table
-from bnnood.ood.scoring.result import Result, columns_of
+from bnnood.ood.scoring.result import Result, columns_of, decide
 from bnnood.ood.scoring.shift import FEWEST_INPUTS
-from bnnood.runtime.errors import BnnoodWarning
 from bnnood.runtime.storage import PathLike
-from bnnood.stats.flags import Rule, calibration_needed, fewest_flags
+from bnnood.stats.flags import Rule
 from bnnood.stats.permutation import PERMUTATIONS
 
 SHIFT_LEVEL = 0.01
@@ -22,6 +20,8 @@ _PROMISES = {
     "on average up to {expected:,g} flags here are false alarms.",
     "fdr": "False discovery rate {level} ({procedure}): on average over batches, at most {level} "
     "of the flagged inputs are in fact ordinary.",
+    "default": "No level was given: about {level} of the flags or fewer should be false. Past the "
+    "highest calibration score, that rests on a model of the tail.",
     "fwer": "Family-wise error rate {level} ({procedure}): the chance that even one ordinary input "
     "in this batch is flagged is at most {level}.",
 }
@@ -43,12 +43,9 @@ class Summary:
 
     def __init__(self, result: Result, rule: Rule, shift_level: float = SHIFT_LEVEL) -> None:
         self.result, self.rule, self.shift_level = result, rule, shift_level
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", BnnoodWarning)
-            self.flags = result.flag(**{rule.rate: rule.level}, procedure=rule.procedure)
+        self.flags, self.cautions = decide(result, rule)
         self.columns = columns_of(result, self.flags)
         self.calibration_size = len(result.calibration_scores)
-        self.cautions = self._cautions([str(warning.message) for warning in caught])
         self.is_shifted = result.shift.p_value <= shift_level
         self.unflagged_suspects = int(np.sum(result.suspect & ~self.flags))
 
@@ -100,7 +97,7 @@ class Summary:
 
     @property
     def promise(self) -> str:
-        return _PROMISES[self.rule.rate].format(
+        return _PROMISES["default" if self.rule.extrapolates else self.rule.rate].format(
             level=f"{100 * self.rule.level:g}%",
             expected=round(self.rule.level * len(self.flags), 2),
             procedure=_PROCEDURE_NAMES.get(self.rule.procedure),
@@ -130,34 +127,3 @@ class Summary:
         if self.flags[row]:
             return "flagged"
         return "suspect" if self.result.suspect[row] else "not flagged"
-
-    def _cautions(self, warned: list[str]) -> list[str]:
-        result, size = self.result, self.calibration_size
-        is_beyond = (result.p_value <= result.least_p_value) & (result.least_p_value < 1)
-        if np.any(is_beyond & ~self.flags):
-            return [self._out_of_reach(is_beyond)]
-        fewest = fewest_flags(self.rule, result.p_value, size)
-        if warned or self.flags.any() or fewest in (None, 1):
-            return warned
-        return [
-            f"With {size:,} calibration inputs, this level flags either none of a batch this size "
-            f"or at least {fewest:,}. To catch rarer outliers, use a per-input rate (alpha)."
-        ]
-
-    def _out_of_reach(self, is_beyond: np.ndarray) -> str:
-        """Say what it would take to flag the inputs that no calibration score can tell apart."""
-        result, rule, size = self.result, self.rule, self.calibration_size
-        missed = is_beyond & ~self.flags
-        own_size = round(1 / result.least_p_value[missed].max()) - 1
-        needed = calibration_needed(rule, result.p_value, size, int(np.sum(is_beyond | self.flags)))
-        subject = "1 input scores" if missed.sum() == 1 else f"{missed.sum():,} inputs score"
-        whose = " of their class" if own_size < size else ""
-        advice = "raise the level"
-        if rule.rate != "alpha":
-            advice = "use a per-input rate (--alpha 0.05, or alpha=0.05)"
-        return (
-            f"{subject} above all {own_size:,} calibration inputs{whose}, but {rule.rate} "
-            f"{rule.level:g} is out of reach in a batch of {len(missed):,}. It needs {needed:,} "
-            f"calibration inputs: {max(needed - own_size, 1):,} more ordinary inputs than now. "
-            f"Until you have them, review the suspects, or {advice}."
-        )

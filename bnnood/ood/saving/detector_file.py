@@ -1,5 +1,6 @@
 """A detector's saved form. docs/files.md describes the format."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from bnnood.runtime.randomness import require_same_streams, sample_streams
 from bnnood.runtime.storage import from_tree, to_tree
 
 KIND = "detector"
-VERSION = 2
+VERSION = 3
 
 
 def describe(
@@ -27,6 +28,7 @@ def describe(
     state: State,
     calibration: Calibration,
     reference_index: ReferenceIndex,
+    strangers: list[Any],
 ) -> tuple[dict[str, Any], storage.Tree]:
     """The header and the arrays, for a file of their own or for a part of another."""
     source_header, source_arrays = source.describe()
@@ -35,6 +37,7 @@ def describe(
         "source": source.kind,
         "conversion": source.conversion._asdict(),
         "classes": None if source.classes is None else source.classes.tolist(),
+        "strangers": [int(x) if isinstance(x, Integral) else str(x) for x in strangers],
         "streams": sample_streams(),
     }
     arrays = to_tree({"state": state, "calibration": calibration, "familiar": reference_index})
@@ -43,7 +46,7 @@ def describe(
 
 def restore(
     saved: storage.Saved, options: SourceOptions
-) -> tuple[Source, str, State, Calibration, ReferenceIndex]:
+) -> tuple[Source, str, State, Calibration, ReferenceIndex, list[Any]]:
     """What `describe` was given."""
     path = saved.path
     if saved.version == 1:
@@ -59,5 +62,6 @@ def restore(
     source = kind.restore(saved, options, conversion=conversion, classes=classes)
     state = from_tree(METHODS[header["method"]].state_type, saved.arrays["state"])
     calibration = from_tree(Calibration, saved.arrays["calibration"])
-    reference_index = ReferenceIndex(**saved.arrays.get("familiar", {}))
-    return source, header["method"], state, calibration, reference_index
+    reference_index = ReferenceIndex(**saved.arrays.get("familiar", {})).loaded_from(path)
+    strangers = reference_index.lengthened(header.get("strangers", []))
+    return source, header["method"], state, calibration, reference_index, strangers

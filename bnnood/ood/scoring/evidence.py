@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnood.data.dependence import Dependence
 from bnnood.data.images import image_files, pixels
 from bnnood.data.inputs import Inputs
 from bnnood.features.pretrained import PretrainedSource
@@ -13,7 +12,7 @@ from bnnood.ood.calibration import Calibration
 from bnnood.ood.contract import State
 from bnnood.ood.reference_index import ReferenceIndex
 from bnnood.ood.scoring.scorer import Scored, is_frozen
-from bnnood.ood.scoring.shift import Names, Shift, Side, compare_batch, sample_of
+from bnnood.ood.scoring.shift import Names, Related, Shift, Side, compare_batch, sample_of
 from bnnood.ood.views import VIEWS
 from bnnood.ood.views.patches import PatchBank, patch_grid
 from bnnood.runtime.errors import BnnoodError
@@ -100,6 +99,7 @@ class Evidence(NamedTuple):
         if ordinary is None:
             ordinary, batch = _scores_only(self.calibration.scores), _scores_only(batch.scores)
         columns = None
+        spans = self.calibration.spans
         comparable = self.source.comparable_columns
         origins = self.source.column_origins
         are_columns = is_frozen(self.state)
@@ -107,11 +107,15 @@ class Evidence(NamedTuple):
             ordinary, batch = (
                 x._replace(points=x.points[:, comparable]) for x in (ordinary, batch)
             )
+            spans = None if spans is None else np.r_[spans[0], spans[1:][comparable]]
             if self._names_columns:
                 columns = [self.source.conversion.column_name(x) for x in origins[comparable]]
         labels = self.reference_index.class_labels()
         names = Names(self.source.classes if labels is None else labels, columns)
-        return compare_batch(ordinary, batch, names, bool(self.calibration.is_cross_fitted))
+        sizes = len(self.calibration.scores), len(self.scored.score)
+        related = None if spans is None else Related(spans, sizes)
+        is_cross_fitted = bool(self.calibration.is_cross_fitted)
+        return compare_batch(ordinary, batch, names, is_cross_fitted, related)
 
     def _require(self, row: int) -> tuple[Inputs, int]:
         place = self.locate(row)
@@ -145,15 +149,9 @@ def assigned_classes(reference_index: ReferenceIndex, scored: Scored) -> np.ndar
     return reference_index.classes[np.minimum(nearest[:, 0], len(reference_index.classes) - 1)]
 
 
-def as_side(
-    reference_index: ReferenceIndex, scored: Scored, dependence: Dependence | None = None
-) -> Side:
-    """The sampled inputs, with just one from each group, since a test takes them as independent."""
+def as_side(reference_index: ReferenceIndex, scored: Scored) -> Side:
     assert scored.sample is not None
     rows, points = scored.sample
-    if dependence is not None:
-        firsts = dependence.one_of_each_group(rows)
-        rows, points = rows[firsts], points[firsts]
     return Side(scored.score[rows], assigned_classes(reference_index, scored)[rows], points)
 
 

@@ -11,8 +11,15 @@ from bnnood.ood.methods.arht_paper import asymptotic_p_value
 from bnnood.ood.scoring.evidence import Evidence
 from bnnood.ood.scoring.shift import Shift
 from bnnood.runtime.checks import require_whole
-from bnnood.runtime.errors import BnnoodError
-from bnnood.stats.flags import DEFAULT_FDR, apply_rule, flag, make_rule
+from bnnood.runtime.errors import BnnoodError, warn
+from bnnood.stats.flags import (
+    Rule,
+    apply_rule,
+    calibration_needed,
+    require_named,
+    require_reach,
+    rule_or_default,
+)
 
 SUSPECT_RATE = 0.01
 _LOOSEST_SUSPECT_RATE = 0.2
@@ -36,6 +43,8 @@ class Result:
     calibration_scores: np.ndarray = field(repr=False)
     least_p_value: np.ndarray = field(repr=False)
     """What each input would get if it scored above all the calibration inputs."""
+    extrapolated_p_value: np.ndarray = field(repr=False)
+    """As `p_value`, but continued past the calibration scores by a model of their tail."""
     evidence: Evidence = field(repr=False)
 
     @cached_property
@@ -85,7 +94,7 @@ class Result:
         """Whether the batch as a whole differs from ordinary inputs: `.p_value`, and `.cause`.
 
         The cause is "unfamiliar inputs", "class mix" or "drift"; `.detail` has it in words, and for
-        a table `.columns` says where. The test takes the batch's inputs to be independent.
+        a table `.columns` says where.
         """
         return self.evidence.shift()
 
@@ -99,15 +108,11 @@ class Result:
     ) -> Any:
         """The table that `bnnood score` writes, as a pandas frame whose index is `id` too.
 
-        `is_ood` is at the given level, or as on the command line at `fdr=0.05`.
+        `is_ood` is as `flag` gives it.
         """
         import pandas
 
-        if (fdr, fwer, alpha) == (None, None, None):
-            rule = make_rule(DEFAULT_FDR, None, None, procedure)
-            flags = apply_rule(rule, self.p_value, len(self.calibration_scores))
-        else:
-            flags = self.flag(fdr=fdr, fwer=fwer, alpha=alpha, procedure=procedure)
+        flags = self.flag(fdr=fdr, fwer=fwer, alpha=alpha, procedure=procedure)
         return pandas.DataFrame(columns_of(self, flags), index=pandas.Index(self.id))
 
     def _suspect_levels(self) -> np.ndarray:
@@ -131,16 +136,42 @@ class Result:
         alpha: float | None = None,
         procedure: str | None = None,
     ) -> np.ndarray:
-        """Which inputs are unfamiliar, at one of the levels that `bnnood.flag` explains."""
-        return flag(
-            self.p_value,
-            *unnamed,
-            fdr=fdr,
-            fwer=fwer,
-            alpha=alpha,
-            procedure=procedure,
-            calibration_size=len(self.calibration_scores),
+        """Which inputs are unfamiliar, at one of the levels that `bnnood.flag` explains.
+
+        With no level, it is a false discovery rate of 5%, with p-values that continue past the
+        calibration scores. So a gross outlier is flagged however few those are.
+        """
+        require_named(unnamed)
+        flags, cautions = decide(self, rule_or_default(fdr, fwer, alpha, procedure))
+        for caution in cautions:
+            warn(caution)
+        return flags
+
+
+def decide(result: Result, rule: Rule) -> tuple[np.ndarray, list[str]]:
+    """The flags, and what more calibration inputs would change about them."""
+    size = len(result.calibration_scores)
+    if rule.extrapolates:
+        return apply_rule(rule, result.extrapolated_p_value, size), []
+    require_reach(rule, result.p_value, size)
+    flags = apply_rule(rule, result.p_value, size)
+    cautions = []
+    missed = np.sum(apply_rule(rule, result.extrapolated_p_value, size) & ~flags)
+    if missed and np.any((result.p_value <= result.least_p_value) & ~flags):
+        needed = calibration_needed(rule, result.p_value, size, int(missed + flags.sum()))
+        cautions.append(
+            f"Inputs that score far above all calibration inputs are not flagged: {missed:,}. At "
+            f"{rule.rate} {rule.level:g} that needs {needed:,} calibration inputs, and there are "
+            f"{size:,}. Give no level to flag them, or a per-input rate (--alpha, alpha=)."
         )
+    span = result.evidence.calibration.span
+    if span > 1 and size / span + 1 < 1 / rule.level:
+        cautions.append(
+            f"The {size:,} calibration inputs are related, and count as about {size / span:.0f} "
+            f"independent ones. A rate of {rule.level:g} then holds only on average over fits. For "
+            f"this detector to keep near it, fit on about {span / rule.level - size:,.0f} more."
+        )
+    return flags, cautions
 
 
 def columns_of(result: Result, flags: np.ndarray) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -39,6 +39,14 @@ class Scored(NamedTuple):
     """As in `Encoded`."""
     sample: Sample | None = None
     """Unlike the rest, it has only some of the inputs."""
+
+    def of(self, rows: np.ndarray) -> Self:
+        """`rows` must ascend."""
+        assert self.sample is not None
+        is_kept = np.isin(self.sample.rows, rows)
+        places = np.searchsorted(rows, self.sample.rows[is_kept])
+        chosen = jax.tree.map(itemgetter(rows), self._replace(sample=None))
+        return chosen._replace(sample=Sample(places, self.sample.points[is_kept]))
 
 
 class Scorer:

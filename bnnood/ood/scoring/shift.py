@@ -1,6 +1,7 @@
 """Has a batch shifted as a whole, and why? docs/methods.md describes the test."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import scipy  # Its parts load on first use.
 
 from bnnood.runtime.errors import listed
 from bnnood.runtime.tiles import join_rows
-from bnnood.stats import permutation
+from bnnood.stats import dependent_means, permutation
 from bnnood.stats.permutation import evidence, p_value
 
 SAMPLE_SIZE = 2500
@@ -65,6 +66,15 @@ class Names(NamedTuple):
     """For each column of the points, if they are a table's."""
 
 
+class Related(NamedTuple):
+    """The calibration inputs depend on each other, and the batch's are taken to do likewise."""
+
+    spans: np.ndarray
+    """Of the scores, and then of each column."""
+    sizes: tuple[int, int]
+    """Of the calibration set and of the batch, before they were sampled."""
+
+
 class _Evidence(NamedTuple):
     """Each statistic has the batch's value, and then each permutation's."""
 
@@ -83,11 +93,15 @@ class _Evidence(NamedTuple):
         return self.unusual + self.location + (self.mix + self.spread) / 2 + self.familiar / 4
 
 
+_Weigh = Callable[[Side, np.ndarray, np.ndarray], _Evidence]
+"""`(pooled, is_batch, strata)`."""
+
+
 def sample_of(embeddings: np.ndarray, first_row: int = 0, earlier: Sample | None = None) -> Sample:
     """Of consecutive inputs, together with a sample of those before them."""
     rows = first_row + np.arange(len(embeddings))
     new = thinned(Sample(rows, embeddings))
-    new = Sample(new.rows, _narrowed(new.points))
+    new = Sample(new.rows, narrowed(new.points))
     return new if earlier is None else thinned(join_rows([earlier, new]))
 
 
@@ -100,7 +114,7 @@ def thinned(sample: Sample) -> Sample:
     return Sample(sample.rows[kept], sample.points[kept])
 
 
-def _narrowed(points: np.ndarray) -> np.ndarray:
+def narrowed(points: np.ndarray) -> np.ndarray:
     """Wide embeddings are folded with fixed random signs, which nearly keeps their distances."""
     points = np.nan_to_num(points.astype(np.float32))
     width = points.shape[1]
@@ -111,19 +125,24 @@ def _narrowed(points: np.ndarray) -> np.ndarray:
     return np.nan_to_num(padded.reshape(len(points), -1, MOST_COLUMNS).sum(axis=1))
 
 
-def compare_batch(ordinary: Side, batch: Side, names: Names, is_cross_fitted: bool) -> Shift:
+def compare_batch(
+    ordinary: Side, batch: Side, names: Names, is_cross_fitted: bool, related: Related | None = None
+) -> Shift:
     """Cross-fitted scores run a little high, so a batch that scores lower is then no news."""
     if len(batch.scores) < FEWEST_INPUTS:
         return Shift(1.0, None, f"a test takes at least {FEWEST_INPUTS} inputs")
     pooled = join_rows([_in_order(ordinary), _in_order(batch)])
     is_batch = np.arange(len(pooled.scores)) >= len(ordinary.scores)
-    found = _weigh(pooled, is_batch, np.zeros(len(is_batch)), is_cross_fitted)
+    weigh: _Weigh = partial(_weigh, is_cross_fitted=is_cross_fitted)
+    if related is not None:
+        weigh = partial(_weigh_related, related=related)
+    found = weigh(pooled, is_batch, np.zeros(len(is_batch)))
     p = _with_margin(p_value(found.total()), batch_share=is_batch.mean())
     if p > CAUSE_LEVEL:
         return Shift(p, None, "")
     within = found
     if np.ptp(pooled.classes):
-        within = _weigh(pooled, is_batch, pooled.classes, is_cross_fitted)
+        within = weigh(pooled, is_batch, pooled.classes)
         # Wrongly assigned inputs leave some difference within the classes, even under a pure mix.
         extreme = np.mean(batch.scores > np.quantile(ordinary.scores, 0.99))
         is_mostly_mix = within.distance < found.distance / 2 and extreme <= _FEW_EXTREME
@@ -136,7 +155,7 @@ def compare_batch(ordinary: Side, batch: Side, names: Names, is_cross_fitted: bo
     is_confined = bool(columns) and 2 * len(columns) <= len(set(names.columns or ()))
     if p_value(within.unusual) <= CAUSE_LEVEL:
         are_many = beyond >= _MANY_UNFAMILIAR
-        is_explained = not is_confined if are_many else _rest_is_ordinary(pooled, is_batch)
+        is_explained = not is_confined if are_many else _rest_is_ordinary(weigh, pooled, is_batch)
         if is_explained:
             detail = f"{beyond:.0%} of the batch is as unusual as the top 5% of ordinary inputs"
             return Shift(p, "unfamiliar inputs", detail, columns)
@@ -186,6 +205,37 @@ def _weigh(
     return _Evidence(unusual, familiar, mix, location, spread, column_p_values, moved[0], distance)
 
 
+def _weigh_related(
+    pooled: Side, is_batch: np.ndarray, strata: np.ndarray, related: Related
+) -> _Evidence:
+    """With few independent rows, a covariance cannot be inverted, so each column counts alone."""
+
+    def sizes_of(values: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        return dependent_means.differences(_within(values, strata), is_batch, spans, related.sizes)
+
+    def in_any_column(sizes: np.ndarray) -> np.ndarray:
+        return evidence([np.sum(sizes**2, axis=1), np.abs(sizes).max(axis=1, initial=0)])
+
+    score_span, spans = related.spans[:1], related.spans[1:]
+    scores = dependent_means.normal_scores(pooled.scores[:, None], is_batch, score_span)
+    unusual = evidence([sizes_of(scores, score_span)[:, 0]])
+    is_member = pooled.classes[:, None] == np.unique(pooled.classes)
+    has_mix = is_member.shape[1] > 1 and not np.ptp(strata)
+    class_spans = np.full(is_member.shape[1], related.spans.max())
+    mix = in_any_column(sizes_of(is_member.astype(float), class_spans)) * has_mix
+
+    points = dependent_means.normal_scores(pooled.points, is_batch, spans)
+    moved = np.abs(sizes_of(points, spans))
+    from_middle = dependent_means.normal_scores(np.abs(points), is_batch, spans)
+    widened = np.abs(sizes_of(from_middle, spans))
+    sizes = np.maximum(moved, widened)
+    column_p_values = permutation.rank_p_values(sizes.max(axis=1), sizes[0])
+    location, spread = in_any_column(moved), in_any_column(widened)
+    distance = float(np.sum(moved[0] ** 2) - moved.shape[1])
+    familiar = np.zeros_like(unusual)
+    return _Evidence(unusual, familiar, mix, location, spread, column_p_values, moved[0], distance)
+
+
 def _compare_means(members: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """ARHT's evidence, with that of the one column that differs most; and each column's sum."""
     sums = members @ rows
@@ -200,11 +250,13 @@ def _within(rows: np.ndarray, strata: np.ndarray) -> np.ndarray:
     return permutation.standardised(centred)
 
 
-def _rest_is_ordinary(pooled: Side, is_batch: np.ndarray) -> bool:
+def _rest_is_ordinary(weigh: _Weigh, pooled: Side, is_batch: np.ndarray) -> bool:
     """Whether the two sides agree once the more unusual inputs of both are set aside."""
     kept = pooled.scores <= np.quantile(pooled.scores[~is_batch], _USUAL_SHARE)
+    if not is_batch[kept].any():
+        return False
     rest = Side(*(field[kept] for field in pooled))
-    found = _weigh(rest, is_batch[kept], rest.classes, is_cross_fitted=True)
+    found = weigh(rest, is_batch[kept], rest.classes)
     return p_value(found.location + found.spread / 2) > _RESIDUAL_LEVEL
 
 

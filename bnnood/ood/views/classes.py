@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnood.ood.views.space import Space, fit_space, place
-from bnnood.ood.views.view import Finding, View
+from bnnood.ood.views.view import Context, Finding, View
 from bnnood.stats.one_observation import (
     RidgeWhitening,
     fit_ridge_whitening,
@@ -32,11 +32,12 @@ class Classes(NamedTuple):
 
 
 def fit(
-    vectors: np.ndarray, classes: np.ndarray, whole: Classes | None, is_directions: bool
+    vectors: np.ndarray, context: Context, whole: Classes | None, is_directions: bool
 ) -> Classes:
+    classes = context.classes
     if 2 * len(np.unique(classes)) > len(vectors):  # Too few a class to estimate their spread.
         classes = np.zeros_like(classes)
-    space = fit_space(vectors, is_directions)
+    space = fit_space(vectors, context, is_directions)
     points = place(space, vectors)
     _, member_of, counts = np.unique(classes, return_inverse=True, return_counts=True)
     means = np.stack([points[member_of == index].mean(axis=0) for index in range(len(counts))])

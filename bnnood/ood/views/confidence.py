@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from bnnood.ood.views.space import Space, fit_space, place
-from bnnood.ood.views.view import Finding, View
+from bnnood.ood.views.view import Context, Finding, View
 from bnnood.stats.precision import Array, exact_matmul
 
 
@@ -21,11 +21,11 @@ class Claims(NamedTuple):
     intercepts: Array
 
 
-def fit(vectors: np.ndarray, classes: np.ndarray, whole: Claims | None) -> Claims:
+def fit(vectors: np.ndarray, context: Context, whole: Claims | None) -> Claims:
     from sklearn.linear_model import Ridge  # It takes a second to load, and scoring needs none.
 
-    space = fit_space(vectors, is_directions=False)
-    _, member_of, counts = np.unique(classes, return_inverse=True, return_counts=True)
+    space = fit_space(vectors, context, is_directions=False)
+    _, member_of, counts = np.unique(context.classes, return_inverse=True, return_counts=True)
     targets = np.eye(len(counts), dtype=np.float32)[member_of]
     # Each class weighs the same, or a rare one would claim nothing.
     weights = 1 / (len(counts) * counts[member_of])

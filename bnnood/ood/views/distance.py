@@ -6,9 +6,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from bnnood.ood.views.space import Space, fit_space, place
-from bnnood.ood.views.view import BANK_SIZE, NEAREST, Finding, View
+from bnnood.ood.views.view import BANK_SIZE, NEAREST, Context, Finding, View
 from bnnood.runtime.backend import top_k
 from bnnood.runtime.tiles import pad_to_common_size
 from bnnood.stats.nearest import closest
@@ -37,12 +38,12 @@ class PlacedBank(NamedTuple):
     """Infinite for the rows of zeros."""
 
 
-def fit(vectors: np.ndarray, classes: np.ndarray, whole: Bank | None, is_directions: bool) -> Bank:
+def fit(vectors: np.ndarray, context: Context, whole: Bank | None, is_directions: bool) -> Bank:
     kept = vectors[:BANK_SIZE]
     count = int(np.clip(len(kept) // 4, 1, _NEIGHBOURS)) if whole is None else len(whole.weights)
     count = min(count, len(kept))
     return Bank(
-        space=fit_space(vectors, is_directions),
+        space=fit_space(vectors, context, is_directions),
         vectors=pad_to_common_size(kept),
         is_real=pad_to_common_size(np.ones(len(kept), bool)),
         weights=np.full(count, 1 / count, np.float32),
@@ -56,15 +57,16 @@ def prepare(bank: Bank) -> PlacedBank:
 
 
 def differences(
-    placed: PlacedBank, vectors: jax.Array, skipped: int = 0
+    placed: PlacedBank, vectors: jax.Array, is_hidden: ArrayLike = False
 ) -> tuple[jax.Array, jax.Array]:
     """Each input less each of its neighbours, `(inputs, neighbours, width)`, and their rows."""
     bank = placed.bank
     points = jnp.asarray(place(bank.space, vectors))
     ordinary = jnp.asarray(placed.points)
     count = len(bank.weights)
-    _, nearest = closest(points, ordinary, placed.squared_lengths, max(skipped + count, NEAREST))
-    used = nearest[:, skipped : skipped + count]
+    lengths = jnp.where(is_hidden, jnp.inf, placed.squared_lengths)
+    _, nearest = closest(points, ordinary, lengths, max(count, NEAREST))
+    used = nearest[:, :count]
     # Equal values must differ by exactly nothing, or rounding would break ties among them.
     is_equal = (vectors[:, None] == jnp.asarray(bank.vectors)[used]) & ~bank.space.is_directions
     return jnp.where(is_equal, 0, points[:, None] - ordinary[used]), nearest[:, :NEAREST]

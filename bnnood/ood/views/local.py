@@ -4,7 +4,6 @@ A table is rarely one cloud. This covariance follows its shape, and sees a row t
 relation between columns although each value is usual.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,7 +12,7 @@ import numpy as np
 
 from bnnood.ood.views import distance
 from bnnood.ood.views.distance import Bank, PlacedBank
-from bnnood.ood.views.view import Finding, View
+from bnnood.ood.views.view import Context, Finding, View
 from bnnood.runtime.tiles import map_tiles
 from bnnood.stats.one_observation import (
     RidgeWhitening,
@@ -34,9 +33,9 @@ class Local(NamedTuple):
     whitening: RidgeWhitening
 
 
-def fit(vectors: np.ndarray, classes: np.ndarray, whole: Local | None) -> Local:
-    bank = distance.fit(vectors, classes, whole and whole.bank, is_directions=False)
-    residuals = map_tiles(partial(_own_residuals, distance.prepare(bank)), vectors[:_SAMPLED_ROWS])
+def fit(vectors: np.ndarray, context: Context, whole: Local | None) -> Local:
+    bank = distance.fit(vectors, context, whole and whole.bank, is_directions=False)
+    residuals = _residuals(bank, vectors, context)
     variance = max(np.mean(np.square(residuals, dtype=np.float64)), _LEAST_VARIANCE)
     # With fewer rows than columns, a small ridge would magnify what the rows happen to miss.
     aspect = residuals.shape[1] / len(residuals)
@@ -57,10 +56,23 @@ def score(prepared: tuple[PlacedBank, RidgeWhitening], vectors: jax.Array) -> Fi
     return Finding(single_statistic(whitening, hotelling))
 
 
+def _residuals(bank: Bank, vectors: np.ndarray, context: Context) -> np.ndarray:
+    """Of some rows, about their neighbours. A new row will have no relative among those."""
+    assert context.dependence is not None
+    rows = np.arange(min(len(vectors), _SAMPLED_ROWS))
+    if context.is_wild is not None:
+        rows = rows[np.argsort(context.is_wild[rows].any(axis=1), kind="stable")]
+        rows = rows[: max(len(rows) // 2, np.sum(~context.is_wild[rows].any(axis=1)))]
+    is_hidden = np.ones((len(rows), len(bank.vectors)), bool)
+    members = np.flatnonzero(bank.is_real)
+    is_hidden[:, members] = context.dependence.are_related(rows, members)
+    placed = distance.prepare(bank)
+    return map_tiles(lambda tile: _mean_difference(placed, *tile), (vectors[rows], is_hidden))
+
+
 @jax.jit
-def _own_residuals(bank: PlacedBank, members: jax.Array) -> jax.Array:
-    """A member's nearest neighbour is itself."""
-    gaps, _ = distance.differences(bank, members, skipped=1)
+def _mean_difference(bank: PlacedBank, vectors: jax.Array, is_hidden: jax.Array) -> jax.Array:
+    gaps, _ = distance.differences(bank, vectors, is_hidden)
     return gaps.mean(axis=1)
 
 

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bnnood.ood.views.view import BANK_SIZE, NEAREST, Finding, View, unit_length
+from bnnood.ood.views.view import BANK_SIZE, NEAREST, Context, Finding, View, unit_length
 from bnnood.stats.moments import class_moments
 from bnnood.stats.nearest import closest
 from bnnood.stats.one_observation import Whitened, fit_whitened, whitened_statistic
@@ -19,7 +19,8 @@ RELATIVE_RIDGES = np.array([0.01, 0.05, 0.1])
 """The paper's grid, in units of the mean variance, so that the embedding's scale is irrelevant."""
 
 
-def fit_classes(vectors: np.ndarray, classes: np.ndarray, whole: None = None) -> Whitened | None:
+def fit_classes(vectors: np.ndarray, context: Context, whole: None = None) -> Whitened | None:
+    classes = context.classes
     if 2 * len(np.unique(classes)) > len(vectors):  # Too few a class to estimate their spread.
         classes = np.zeros_like(classes)
     total_variance = vectors.var(axis=0, dtype=np.float64).mean()
@@ -42,9 +43,9 @@ class Neighbours(NamedTuple):
     """For the nearest of them, the second nearest, and so on."""
 
 
-def fit_neighbours(vectors: np.ndarray, classes: np.ndarray, whole: None = None) -> Neighbours:
+def fit_neighbours(vectors: np.ndarray, context: Context, whole: None = None) -> Neighbours:
     bank = vectors[:BANK_SIZE]
-    class_size = len(bank) // len(np.unique(classes))
+    class_size = len(bank) // len(np.unique(context.classes))
     count = int(np.clip(class_size // 25, 1, 10))
     return Neighbours(bank, np.full(count, 1 / count, np.float32))
 

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from bnnood.data.dependence import Dependence
 from bnnood.ood.views.view import Finding, Folds, View
 from bnnood.runtime.backend import on_cpu, top_k
 from bnnood.runtime.progress import progress_bar
@@ -22,6 +23,8 @@ _ROUNDS = 4
 _ROUND_SIZE = 4000
 _WORST_SHARE = 0.01
 _REFINED_AT_ONCE = 32
+_DONORS = 48
+_DONOR_DEPTH = 4
 
 
 class PatchBank(NamedTuple):
@@ -60,10 +63,12 @@ class Choice(NamedTuple):
 def cross_fit(view: View, images: Any, folds: Folds) -> tuple[PatchBank, Finding]:
     """No fold needs a bank of its own: each image meets this one, less its relatives' patches."""
     are_related = folds.dependence.are_related
-    pool_rows, later_rows = np.split(folds.order, [_POOL_SIZE])
+    every_row = np.arange(len(folds.dependence.groups))
+    pool_rows = folds.reference[:_POOL_SIZE]
+    later_rows = np.setdiff1d(every_row, pool_rows)
     pool = np.stack([images[row] for row in pool_rows])
     choice = choose_bank(pool, are_related(pool_rows, pool_rows), folds.seed)
-    scores = np.empty(len(folds.order), np.float32)
+    scores = np.empty(len(every_row), np.float32)
     scores[pool_rows] = choice.scores
     search = prepare(choice.bank)
     with progress_bar("Calibrating", len(later_rows), "image") as bar:
@@ -73,6 +78,27 @@ def cross_fit(view: View, images: Any, folds: Folds) -> tuple[PatchBank, Finding
             bar.update()
     usual = np.asarray(max(np.median(scores), 1e-6), np.float32)
     return choice.bank._replace(usual=usual), Finding(scores)
+
+
+def remoteness(images: Any, order: np.ndarray, dependence: Dependence) -> np.ndarray:
+    """As the score, but from the few images that come closest, so that like defects cannot hide."""
+    donors = order[:_DONORS]
+    pool = jax.device_put(np.stack([images[row] for row in donors]).astype(np.float32))
+    distances = np.empty(len(order))
+    with progress_bar("Surveying", len(order), "image") as bar:
+        for row in order:
+            distances[row] = _from_donors(pool, dependence.are_related(row, donors), images[row])
+            bar.update()
+    return distances
+
+
+@jax.jit
+def _from_donors(pool: jax.Array, is_hidden: jax.Array, image: jax.Array) -> jax.Array:
+    similarity = exact_matmul(jax.lax.collapse(pool, 0, 2), image.astype(jnp.float32).T)
+    best = similarity.reshape(*pool.shape[:2], -1).max(axis=1)
+    closest, _ = top_k(jnp.where(is_hidden[:, None], -1, best).T, _DONOR_DEPTH)
+    worst, _ = top_k(1 - closest[:, -1], max(1, round(_WORST_SHARE * len(image))))
+    return worst.mean()
 
 
 def choose_bank(pool: np.ndarray, is_related: np.ndarray, seed: int) -> Choice:
@@ -178,6 +204,7 @@ PATCHES = View(
     reason="a part of it is unlike any part of an ordinary image",
     vectors=lambda mean: mean.features,
     cross_fit=cross_fit,
+    remoteness=remoteness,
     score=score,
     state_type=PatchBank,
     tile=1,

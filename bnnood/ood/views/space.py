@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bnnood.ood.views.view import Context
 from bnnood.stats.precision import Array
 
 _LEAST_JUMP = 10.0
@@ -19,7 +20,7 @@ class Space(NamedTuple):
     offset: Array
     """Subtracted first. In a space of directions it is zero, except in constant columns."""
     gain: Array
-    """One over each column's standard deviation, or 0 if it is constant."""
+    """Each column's weight over its standard deviation, or 0 if it is constant."""
     jump: Array
     """What any change in a constant column becomes. It is 0 in the other columns."""
     is_directions: Array
@@ -28,11 +29,13 @@ class Space(NamedTuple):
     """Subtracted last, so that float32 loses little."""
 
 
-def fit_space(vectors: np.ndarray, is_directions: bool) -> Space:
+def fit_space(vectors: np.ndarray, context: Context, is_directions: bool) -> Space:
     is_constant = np.ptp(vectors, axis=0) == 0
-    spread = vectors.std(axis=0, dtype=np.float64)
-    gain = np.divide(1, spread, np.zeros_like(spread), where=~is_constant)
-    offset = 0 if is_directions else vectors.mean(axis=0, dtype=np.float64)
+    is_tame = True if context.is_wild is None else ~context.is_wild
+    spread = vectors.std(axis=0, dtype=np.float64, where=is_tame)
+    gain = np.divide(context.column_weights, spread, np.zeros_like(spread), where=spread > 0)
+    gain[is_constant] = 0
+    offset = 0 if is_directions else vectors.mean(axis=0, dtype=np.float64, where=is_tame)
     # Where many columns changed just once, as units that rarely fire do, one more is no news.
     changed_once = np.sum(np.count_nonzero(vectors, axis=0) == 1)
     jump = max(vectors.shape[1] ** 0.5, _LEAST_JUMP) / (1 + changed_once) ** 0.5
@@ -43,7 +46,7 @@ def fit_space(vectors: np.ndarray, is_directions: bool) -> Space:
         is_directions=np.asarray(is_directions),
         centre=np.zeros(vectors.shape[1], np.float32),
     )
-    return uncentred._replace(centre=place(uncentred, vectors).mean(axis=0))
+    return uncentred._replace(centre=place(uncentred, vectors).mean(axis=0, where=is_tame))
 
 
 def place(space: Space, vectors: Array) -> np.ndarray:

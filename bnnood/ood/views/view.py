@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
-from bnnood.data.dependence import Dependence
+from bnnood.data.dependence import Dependence, Fold
 from bnnood.features.source import FeatureKind
 from bnnood.nn.sampler import Output
 from bnnood.runtime.progress import progress_bar
@@ -49,34 +49,49 @@ class Finding(NamedTuple):
     """The encoded columns in which it differs most from those, or -1."""
 
 
+class Context(NamedTuple):
+    """What is known of the rows that a view is fitted on, beside their vectors."""
+
+    classes: np.ndarray
+    dependence: Dependence | None = None
+    is_wild: np.ndarray | None = None
+    """In a table, the cells that must not set their column's scale."""
+    column_weights: np.ndarray | float = 1.0
+
+    def of(self, rows: np.ndarray) -> Self:
+        return self._replace(
+            classes=self.classes[rows],
+            dependence=self.dependence and self.dependence.of(rows),
+            is_wild=None if self.is_wild is None else self.is_wild[rows],
+        )
+
+
 class Folds(NamedTuple):
     """How the ordinary inputs are cross-fitted."""
 
-    fold_of: np.ndarray
-    order: np.ndarray
-    """All the rows, in random order."""
+    folds: list[Fold]
     reference: np.ndarray
-    """Those of them that a view learns from."""
-    classes: np.ndarray
+    """The rows that a view learns from, in random order."""
+    context: Context
+    """Of those rows."""
     dependence: Dependence
     seed: int
 
 
 def refit_without_each_fold(view: "View", vectors: Any, folds: Folds) -> tuple[Any, Finding]:
     reference = folds.reference
-    whole = view.fit(vectors[reference], folds.classes[reference], None)
+    whole = view.fit(vectors[reference], folds.context, None)
     parts = []
-    count = folds.fold_of.max() + 1
-    with progress_bar("Calibrating", count, "fold") as bar:
-        for fold in range(count):
-            kept = np.flatnonzero(folds.fold_of[reference] != fold)
-            learned = view.fit(vectors[reference[kept]], folds.classes[reference[kept]], whole)
-            found = score_view(view, view.prepare(learned), vectors[folds.fold_of == fold])
+    with progress_bar("Calibrating", len(folds.folds), "fold") as bar:
+        for fold in folds.folds:
+            kept = np.flatnonzero(~fold.is_hidden[reference])
+            learned = view.fit(vectors[reference[kept]], folds.context.of(kept), whole)
+            found = score_view(view, view.prepare(learned), vectors[fold.rows])
             if found.nearest is not None:
                 found = found._replace(nearest=kept[np.minimum(found.nearest, len(kept) - 1)])
             parts.append(found)
             bar.update()
-    place_of = np.argsort(np.argsort(folds.fold_of, kind="stable"))
+    place_of = np.argsort(np.concatenate([fold.rows for fold in folds.folds]))
     return whole, jax.tree.map(lambda leaf: leaf[place_of], join_rows(parts))
 
 
@@ -85,8 +100,8 @@ class View(NamedTuple):
     """What a high score means, in plain words."""
     score: Callable[[Any, jax.Array], Finding]
     state_type: type
-    fit: Callable[[np.ndarray, np.ndarray, Any], Any] = lambda vectors, classes, whole: {}
-    """`(vectors, classes, whole)` to a `state_type`, or to None if they tell nothing.
+    fit: Callable[[np.ndarray, Context, Any], Any] = lambda vectors, context, whole: {}
+    """`(vectors, context, whole)` to a `state_type`, or to None if they tell nothing.
 
     When a fold is left out, `whole` is the state that all the data gave. Take any size or ridge
     from it, so that the two score on one scale. Otherwise it is None.
@@ -94,6 +109,11 @@ class View(NamedTuple):
     vectors: Callable[[Output], Any] = lambda mean: mean.embedding
     cross_fit: Callable[["View", Any, Folds], tuple[Any, Finding]] = refit_without_each_fold
     """The state that all the data give, and each input's finding when it is left out."""
+    remoteness: Callable[[Any, np.ndarray, Dependence], np.ndarray] | None = None
+    """`(vectors, rows in random order, dependence)` to how far each input is from most others.
+
+    It is for a view that sees strangers whose embeddings look ordinary.
+    """
     tile: int = 256
     """How many inputs are scored together."""
     prepare: Callable[[Any], Any] = jax.device_put

@@ -1,0 +1,63 @@
+"""Fitted inputs that look out of place. Left in the reference, they would vouch for their kind."""
+
+import numpy as np
+
+from bnnood.data.dependence import Dependence
+from bnnood.features.columns import robust_scaling
+from bnnood.ood.calibration import UNSEEN_SCORE
+from bnnood.ood.scoring.scorer import Scored
+from bnnood.stats.nearest import nearest_unrelated
+from bnnood.stats.tail import count_beyond_gap
+
+_DEPTH = 1 / 30
+"""Of the reference. Strangers that are fewer than this cannot be each other's neighbours."""
+_BANK_SIZE = 1500
+_FENCE = 3.0
+_UPPER_QUARTILE = 0.6745
+"""Of the standard normal distribution."""
+_MOST_SHARE = 0.03
+_MOST_OF_FEW = 10
+_SMALLEST_CLASS = 4
+
+
+def remoteness(
+    points: np.ndarray, bank: np.ndarray, classes: np.ndarray, dependence: Dependence
+) -> np.ndarray:
+    """Each point's distance to a distant neighbour in `bank`, which is rows in random order."""
+    bank = bank[:_BANK_SIZE]
+    centre, scale = robust_scaling(points[bank])
+    scaled = np.divide(points - centre, scale, np.zeros_like(points), where=scale > 0)
+    depth = max(2, round(_DEPTH * len(bank)))
+    distances = nearest_unrelated(scaled, dependence.groups, bank, depth, "Surveying").distances
+    # Where the classes are many, such a neighbour would be of another class.
+    class_size = np.median(np.bincount(classes[bank])[classes[bank]])
+    distances = distances[:, : max(2, int(class_size) // 3)]
+    return np.max(distances, axis=1, where=np.isfinite(distances), initial=0)
+
+
+def find_strangers(measures: list[np.ndarray], classes: np.ndarray) -> np.ndarray:
+    """Their rows, oddest first. Each measure has a distance for each input."""
+    oddness = np.max([_standardised(measure, classes) for measure in measures], axis=0)
+    count = len(classes)
+    most = max(round(_MOST_SHARE * count), min(_MOST_OF_FEW, count // 10))
+    oddest = np.argsort(-oddness, kind="stable")[:most]
+    return oddest[oddness[oddest] > _FENCE]
+
+
+def beyond_gap(held_out: Scored, most: int) -> np.ndarray:
+    """The rows whose scores stand so far above all others that they must not calibrate.
+
+    If they are ordinary after all, false alarms rise by their share. So this takes more evidence.
+    """
+    scores = held_out.score - UNSEEN_SCORE * (held_out.unseen >= 0)
+    return np.argsort(-scores, kind="stable")[: count_beyond_gap(scores, most)]
+
+
+def _standardised(distances: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """A class that is remote as a whole is rare or varied, and its members are not strange."""
+    median, upper = np.quantile(distances, [0.5, 0.75])
+    usual = np.full(len(distances), median)
+    for index in np.flatnonzero(np.bincount(classes) >= _SMALLEST_CLASS):
+        usual[classes == index] = max(median, np.median(distances[classes == index]))
+    spread = (upper - median) / _UPPER_QUARTILE or distances.std() or 1
+    return (distances - usual) / (spread * (usual / median if median else 1))
