@@ -1,6 +1,7 @@
 """Small defects, in folders laid out as MVTec AD's or MVTec 3D-AD's are."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -29,9 +30,11 @@ RIVAL = "patch neighbours"
 class Preset(NamedTuple):
     mask_side: int = 224
     """Masks and heat maps are compared at this size."""
+    dirt: float = 0.0
+    """The share of the fitted images that is replaced by defective ones."""
 
 
-PRESETS = {"laptop": Preset()}
+PRESETS = {"laptop": Preset(), "dirty": Preset(dirt=0.05)}
 
 
 def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
@@ -39,7 +42,7 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
     sources = {}
     for folder in find_sets(data_dir, lambda path: (path / "train" / "good").is_dir(), ADVICE):
         print(folder.name, file=sys.stderr)
-        fitted, ordinary, outliers = parts = _open(folder)
+        fitted, ordinary, outliers = parts = _with_dirt(_open(folder), preset.dirt, seed)
         sources[folder.name] = (
             f"{folder.name}: {len(fitted)} to fit, {len(ordinary)} ordinary and {len(outliers)} "
             "defective to test"
@@ -47,7 +50,14 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
         compute = partial(_compare, preset, parts, out, seed)
         found = common.resumable(out / f"{folder.name}.json", (preset, seed, parts), compute)
         rows += [{"data": folder.name} | row for row in found]
-    common.write_results(out, f"{table(rows)}\n{views(rows)}", rows, preset, seed, sources)
+    common.write_results(
+        out,
+        "\n".join([table(rows), strangers(rows) if preset.dirt else views(rows)]),
+        rows,
+        preset,
+        seed,
+        sources,
+    )
 
 
 def table(rows: list[Row]) -> str:
@@ -55,6 +65,11 @@ def table(rows: list[Row]) -> str:
     located = over_seeds([row for row in rows if "pixel_auroc" in row], ["data", "method"])
     columns = {"data": "data with masks", "method": "method", "pixel_auroc": "pixel AUROC"}
     return f"{text}\n{markdown_table(located, columns)}" if located else text
+
+
+def strangers(rows: list[Row]) -> str:
+    lines = over_seeds([row for row in rows if "named" in row], ["data"])
+    return markdown_table(lines, {"data": "data", "named": "planted, among the first 10 strangers"})
 
 
 def views(rows: list[Row]) -> str:
@@ -69,6 +84,9 @@ def _compare(preset: Preset, parts: tuple[Inputs, ...], out: Path, seed: int) ->
     patches = (np.asarray(features_of(detector, inputs).patches) for inputs in parts)
     scores, distances = rivals.patch_neighbours(*patches, seed=seed)
     own = decisions.default_row(*results)
+    planted = [name for name in fitted.ids if name.startswith("test/")]
+    if planted:
+        own["named"] = float(np.isin(planted, detector.strangers[:10]).mean())
     rival = decisions.rival_row(RIVAL, scores)
     masks = _masks(preset.mask_side, *tested)
     if masks is not None:
@@ -93,6 +111,22 @@ def _open(folder: Path) -> tuple[Inputs, ...]:
         return Inputs(f"{folder.name}/{split}", names, folder=folder / split)
 
     return images("train", True), images("test", True), images("test", False)
+
+
+def _with_dirt(parts: tuple[Inputs, ...], share: float, seed: int) -> tuple[Inputs, ...]:
+    """Some defective images take the place of fitted ones, and are not tested."""
+    fitted, ordinary, outliers = parts
+    if not share:
+        return parts
+    assert fitted.folder is not None
+    rng = np.random.default_rng(seed)
+    planted = rng.choice(outliers.ids, round(share * len(fitted)), replace=False).tolist()
+    names = [f"train/{name}" for name in fitted.ids]
+    for row, name in zip(rng.permutation(len(names)), planted, strict=False):
+        names[row] = f"test/{name}"
+    left = [name for name in outliers.ids if name not in planted]
+    dirty = replace(fitted, ids=names, folder=fitted.folder.parent)
+    return dirty, ordinary, replace(outliers, ids=left)
 
 
 def _masks(side: int, ordinary: Inputs, outliers: Inputs) -> np.ndarray | None:

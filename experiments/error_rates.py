@@ -1,4 +1,4 @@
-"""Do the flags keep their promise? MNIST with and without Fashion-MNIST, over many fits.
+"""Do the flags keep their promise? On MNIST, and on tables that are hard to calibrate on.
 
 Each fit has its own images to train, calibrate and test on, so the fits are independent.
 """
@@ -14,7 +14,7 @@ import numpy as np
 import bnnood
 from bnnood.stats.error_rates import over_fits, realised_rates
 from bnnood.stats.flags import Rule
-from experiments.lib import common
+from experiments.lib import common, hard_cases
 from experiments.lib.named_data import Dataset, load_named
 from experiments.lib.tables import Row, grouped, markdown_table
 
@@ -46,6 +46,8 @@ class Preset(NamedTuple):
     tested: int = 1000
     encoder: str = "lenet"
     epochs: int = 5
+    batches: int = 10
+    """For each fit of a simulated table."""
 
 
 PRESETS = {"laptop": Preset()}
@@ -62,8 +64,11 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
         own = order[number * size : (number + 1) * size]
         compute = partial(_one_fit, preset, digits, own, clothes.images, number)
         rows += common.resumable(out / f"fit{number}.json", (preset, seed), compute)
+        compute = partial(_hard_cases, preset, preset.fits * seed + number)
+        rows += common.resumable(out / f"tables{number}.json", (preset, seed), compute)
     sources = {"mnist": digits.source, "fashion_mnist": clothes.source}
-    common.write_results(out, table(rows), rows, preset, seed, sources)
+    text = f"{table(rows)}\n{hard_cases.table(rows)}"
+    common.write_results(out, text, rows, preset, seed, sources)
 
 
 def summarise(rows: list[Row]) -> list[Row]:
@@ -82,11 +87,16 @@ def summarise(rows: list[Row]) -> list[Row]:
 
 
 def table(rows: list[Row]) -> str:
+    rows = [row for row in rows if "rule" in row]
     fits = len(grouped(rows, ["seed", "fit"]))
     return markdown_table(summarise(rows), COLUMNS) + (
         f"\nIn %, with the standard error over {fits} fits. Each uses its own calibration on "
         "fresh images. A promise is broken if a t-test at 99% puts a rate above its level.\n"
     )
+
+
+def _hard_cases(preset: Preset, seed: int) -> list[Row]:
+    return [hard_cases.one_fit(x, preset.fitted, preset.batches, seed) for x in hard_cases.CASES]
 
 
 def _one_fit(

@@ -17,6 +17,8 @@ from experiments.lib.tables import Row, grouped, markdown_table
 ADVICE = "Download the .npz files in adbench/datasets/Classical of github.com/Minqi824/ADBench."
 NEIGHBOURS = "standardised 5-NN"
 FOREST = "isolation forest"
+_MOVED_ROWS = 5
+_MOVED_BY = 30
 
 
 class Preset(NamedTuple):
@@ -24,9 +26,11 @@ class Preset(NamedTuple):
     """At most. It takes half of the ordinary rows."""
     tested: int = 20_000
     """The most ordinary rows to test, and the most anomalies."""
+    dirt: float = 0.0
+    """The share of the fitted rows that is replaced by anomalies, up to half of those."""
 
 
-PRESETS = {"laptop": Preset()}
+PRESETS = {"laptop": Preset(), "dirty": Preset(dirt=0.02), "small": Preset(300, 4000)}
 
 
 def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
@@ -38,7 +42,7 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
         compute = partial(_compare, preset, path, seed)
         found = common.resumable(out / f"{path.stem}.json", (preset, seed), compute)
         rows += [{"data": name} | row for row in found]
-    text = "\n".join([table(rows), each_table(rows), views(rows)])
+    text = "\n".join([table(rows), each_table(rows), views(rows), decisions.without_a_level(rows)])
     common.write_results(out, text, rows, preset, seed, {"tables": f"{len(paths)} tables"})
 
 
@@ -71,10 +75,14 @@ def _compare(preset: Preset, path: Path, seed: int) -> list[Row]:
     is_anomaly = arrays["y"][order] == 1
     count = min(np.sum(~is_anomaly) // 2, preset.fitted)
     fitted, ordinary = np.split(values[~is_anomaly], [count])
-    tested = ordinary[: preset.tested], values[is_anomaly][: preset.tested]
+    planted = min(round(preset.dirt * count), is_anomaly.sum() // 2)
+    dirt, anomalies = np.split(values[is_anomaly], [planted])
+    fitted[np.random.default_rng(seed).choice(count, planted, replace=False)] = dirt
+    tested = ordinary[: preset.tested], anomalies[: preset.tested]
     with decisions.noted_warnings() as cautions:
         detector = bnnood.fit(fitted, seed=seed)
     own = decisions.default_row(*map(detector.score, tested))
+    own |= _moved_rows(detector, ordinary[: decisions.BATCH], fitted.std(axis=0))
     own["read as"] = detector.source.feature_kind
     own["cautions"] = [" ".join(str(caution.message).split()[:8]) for caution in cautions]
     return [
@@ -82,6 +90,17 @@ def _compare(preset: Preset, path: Path, seed: int) -> list[Row]:
         decisions.rival_row(NEIGHBOURS, rivals.standardised_neighbours(fitted, *tested)),
         decisions.rival_row(FOREST, rivals.isolation_forest(fitted, *tested, seed=seed)),
     ]
+
+
+def _moved_rows(detector: bnnood.Detector, batch: np.ndarray, spread: np.ndarray) -> Row:
+    """With no level, the share that is flagged of a few rows that are moved far, among the rest."""
+    columns = np.random.default_rng(0).choice(np.flatnonzero(spread), _MOVED_ROWS)
+    moves = {"moved": spread, "moved_in_one": np.diag(spread)[columns]}
+    row = {}
+    for name, move in moves.items():
+        moved = np.concatenate([batch[:_MOVED_ROWS] + _MOVED_BY * move, batch[_MOVED_ROWS:]])
+        row[name] = float(detector.score(moved).flag()[:_MOVED_ROWS].mean())
+    return row
 
 
 def _is_table(path: Path) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bnnood import BnnoodWarning, Result
 from bnnood.stats import conformal_p_values
+from bnnood.stats.flags import apply_rule, rule_or_default
 from bnnood.stats.metrics import auroc
 from experiments.lib.tables import Row, grouped, markdown_table, over_seeds
 
@@ -21,6 +22,7 @@ COLUMNS = {
     "false_1": "false alarms at 1%",
 }
 MEAN = "mean"
+BATCH = 200
 
 
 class Scores(NamedTuple):
@@ -38,7 +40,8 @@ def default_row(ordinary: Result, outliers: Result) -> Row:
         for view in ordinary.reasons.keys() - {"unseen"}
     }
     row = {"method": "default", "auroc": auroc(ordinary.score, outliers.score)}
-    return row | _flags(ordinary.p_value, outliers.p_value) | {"without": without}
+    row |= _flags(ordinary.p_value, outliers.p_value)
+    return row | {"without": without, "noisy_batches": _batches_with_a_flag(ordinary)}
 
 
 def rival_row(method: str, scores: Scores) -> Row:
@@ -80,6 +83,20 @@ def headlines(rows: Sequence[Row]) -> str:
     )
 
 
+def without_a_level(rows: Sequence[Row]) -> str:
+    """The default decision, for each study."""
+    columns = {
+        "noisy_batches": "clean batches with a flag",
+        "moved": "flagged, of rows moved by 30 SD in every column",
+        "moved_in_one": "in one column",
+    }
+    lines = []
+    for study in grouped([row for row in rows if "noisy_batches" in row], ["study"]):
+        line = {x: float(np.mean([row[x] for row in study])) for x in columns if x in study[0]}
+        lines.append(line | {"study": study[0].get("study", "").replace("_", " ")})
+    return markdown_table(lines, {"study": "task"} | columns) + "\nIn %.\n"
+
+
 def view_table(rows: Sequence[Row], by: str = "data") -> str:
     """What each view adds to the default's AUROC."""
     own = [row for row in rows if "without" in row]
@@ -100,6 +117,14 @@ def noted_warnings() -> Iterator[list[warnings.WarningMessage]]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", BnnoodWarning)
         yield caught
+
+
+def _batches_with_a_flag(ordinary: Result) -> float:
+    """With no level, the share of batches of ordinary inputs in which any is flagged."""
+    rule = rule_or_default(None, None, None, None)
+    size = len(ordinary.calibration_scores)
+    batches = np.array_split(ordinary.extrapolated_p_value, max(1, len(ordinary.score) // BATCH))
+    return float(np.mean([apply_rule(rule, p_values, size).any() for p_values in batches]))
 
 
 def _less(result: Result, view: str) -> np.ndarray:

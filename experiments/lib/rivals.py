@@ -26,6 +26,17 @@ def standardised_neighbours(fitted: np.ndarray, *tested: np.ndarray) -> Scores:
     return _neighbour_distances(search, scaled(fitted), tuple(map(scaled, tested)))
 
 
+def neighbours_in_time(
+    fitted: np.ndarray, tested: np.ndarray, blocks: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """`standardised_neighbours`' calibration scores, each without its block, and its new scores."""
+    calibration, scores, _ = standardised_neighbours(fitted, tested, tested[:1])
+    for kept, held_out in KFold(blocks).split(fitted) if blocks else ():
+        found = standardised_neighbours(fitted[kept], fitted[held_out], tested[:1])
+        calibration[held_out] = found.ordinary
+    return calibration, scores
+
+
 def mahalanobis(fitted: np.ndarray, labels: np.ndarray, *tested: np.ndarray) -> Scores:
     """To the nearest class, on embeddings of unit length, with Ledoit and Wolf's shrinkage."""
     fitted = normalize(fitted)
