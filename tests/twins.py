@@ -62,15 +62,20 @@ def onnx_twin(path, batch="batch", side=SIDE, last="Identity", dropout=None):
         node("Add", ["fc_out", "head_bias"], "bias"),
         node(last, ["bias_out"], "last"),
     ]
+    inputs = {"images": (onnx.TensorProto.FLOAT, [batch, 3, side, side])}
+    return onnx_model(path, nodes, inputs, ["last_out"], weights)
+
+
+def onnx_model(path, nodes, inputs, outputs, weights):
     graph = helper.make_graph(
         nodes,
         "twin",
-        [helper.make_tensor_value_info("images", onnx.TensorProto.FLOAT, [batch, 3, side, side])],
-        [helper.make_empty_tensor_value_info("last_out")],
+        [helper.make_tensor_value_info(name, *kind) for name, kind in inputs.items()],
+        [helper.make_empty_tensor_value_info(name) for name in outputs],
         [numpy_helper.from_array(np.asarray(value), name) for name, value in weights.items()],
     )
-    opset = helper.make_opsetid("", 17)
-    onnx.save(helper.make_model(graph, opset_imports=[opset], ir_version=8), path)
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)]
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
     return path
 
 

@@ -10,6 +10,8 @@ import numpy as np
 
 from bnnood.data.images import image_files, pixels
 from bnnood.data.inputs import Inputs
+from bnnood.data.layout import Layout, require_rows
+from bnnood.data.records import OtherArrays
 from bnnood.data.tables.fitted import FittedTable, require_no_text
 from bnnood.runtime import backend
 from bnnood.runtime.checks import require_finite
@@ -46,6 +48,14 @@ class Conversion(NamedTuple):
     """A large JPEG is decoded at a fraction of its size, but at least this many times `shape`."""
     schema: tuple[dict[str, Any], ...] | None = None
     """The role and type of each column of the fitted table, also of those that are no features."""
+    parts: Sequence[Any] | None = None
+    """If the user's own model takes several arrays, the `Layout` in which they make one row."""
+    resizing: Sequence[Any] | None = None
+    """The `Resizing` that a model's own preprocessor does. By default, the whole image is kept."""
+
+    @property
+    def layout(self) -> Layout | None:
+        return None if self.parts is None else Layout.from_saved(self.parts)
 
     @property
     def table(self) -> FittedTable:
@@ -60,6 +70,9 @@ class Conversion(NamedTuple):
                     "files. Convert them as you did for fitting."
                 )
             return inputs
+        if self.layout is not None:
+            return _with_parts(inputs, self.layout)
+        inputs = _as_one_array(inputs)
         if self.kind == "outputs":
             if inputs.are_images or inputs.output_widths != self.output_widths:
                 raise BnnoodError(
@@ -132,10 +145,14 @@ class Conversion(NamedTuple):
         return image_files.read_images(
             map(inputs.picture, rows),
             self.jpeg_oversampling * max(self.shape[:2]),
-            lambda image: pixels.conform(image[None], self.shape),
+            lambda image: self._conform(image[None]),
         )
 
     def _convert_rows(self, inputs: Inputs, start: int, stop: int) -> np.ndarray:
+        if self.layout is not None:
+            arrays = {part.name: inputs.arrays[part.name][start:stop] for part in self.layout}
+            return self.layout.pack(arrays, inputs.name, start)
+        inputs.require_one_array()
         rows = inputs.rows(start, stop)
         if self.kind == "table":
             return self.table.coded(rows, inputs, start)
@@ -158,7 +175,12 @@ class Conversion(NamedTuple):
                 f"Found {rows.dtype} pixels from {rows.min():g} to {rows.max():g} in "
                 f"{inputs.name}. Give uint8 from 0 to 255, uint16, or floats from 0 to 1."
             )
-        return pixels.conform(scaled, self.shape)
+        return self._conform(scaled)
+
+    def _conform(self, images: np.ndarray) -> np.ndarray:
+        if self.resizing is not None:
+            images = pixels.Resizing(*self.resizing)(images, self.shape)
+        return pixels.conform(images, self.shape)
 
     def column_name(self, column: int) -> str:
         return self.table.column_name(column)
@@ -191,6 +213,33 @@ class Conversion(NamedTuple):
                 f"The detector was fitted on {self.dtype} values from {low:g} to {high:g}, but got "
                 f"{rows.dtype} values on another scale in {inputs.name}. Scale them as for fitting."
             )
+
+
+def _with_parts(inputs: Inputs, layout: Layout) -> Inputs:
+    """With a batch axis. The shapes of the rows are checked as they are packed."""
+    names = [part.name for part in layout]
+    if not set(names) <= inputs.arrays.keys():
+        raise BnnoodError(
+            f"The detector was fitted on the arrays {', '.join(names)}, but {inputs.name} has "
+            f"{', '.join(inputs.arrays) or 'only one'}. Give the same dictionary or tuple."
+        )
+    arrays = {name: inputs.arrays[name] for name in names}
+    if all(arrays[part.name].ndim == len(part.shape) for part in layout):
+        arrays = {name: array[None] for name, array in arrays.items()}
+        inputs = replace(inputs, ids=range(1), labels=None)
+    require_rows(arrays, len(inputs), inputs.name)
+    first = arrays.pop(names[0])
+    return replace(inputs, array=first, others=OtherArrays(names[0], arrays, False, {}))
+
+
+def _as_one_array(inputs: Inputs) -> Inputs:
+    """Where no model takes several arrays, a tuple of one shape is a stack of examples."""
+    others = inputs.others
+    is_tuple = others is not None and others.first == "0" and not others.is_spare
+    if is_tuple and len({array.shape for array in inputs.arrays.values()}) == 1:
+        return Inputs(inputs.name, range(len(inputs.arrays)), np.stack([*inputs.arrays.values()]))
+    inputs.require_one_array()
+    return inputs
 
 
 def _parts(widths: tuple[int, ...]) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bnnood.data.images.image_files import Picture
 from bnnood.data.npz import map_npy
+from bnnood.data.records import OtherArrays
 from bnnood.data.tables.cells import level_of
 
 
@@ -36,6 +37,7 @@ class Inputs:
     logits: np.ndarray | None = None
     """These and `features` are there if `array` holds embeddings that came with them."""
     features: np.ndarray | None = None
+    others: OtherArrays | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -48,6 +50,17 @@ class Inputs:
     def output_widths(self) -> tuple[int, ...]:
         parts = (self.array, self.logits, self.features)
         return tuple(0 if part is None else part.shape[-1] for part in parts)
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """`array` and `others`, by name. It is empty if there are no others."""
+        if self.others is None or self.array is None:
+            return {}
+        return {self.others.first: self.array} | self.others.arrays
+
+    def require_one_array(self) -> None:
+        if self.others is not None:
+            self.others.require_spare(self.name)
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         if isinstance(self.array, np.memmap) and self.from_file:
@@ -72,7 +85,7 @@ class Inputs:
 
     def copy_of(self, row: int) -> Self:
         """One input, which does not keep the others in memory."""
-        bare = replace(self, ids=[self.ids[row]], labels=None, groups=None, times=None)
+        bare = replace(self, ids=[self.ids[row]], labels=None, groups=None, times=None, others=None)
         if self.array is None:
             return replace(bare, pictures=[self.picture(row)])
         return replace(bare, array=self.rows(row, row + 1).copy(), logits=None, features=None)

@@ -13,7 +13,16 @@ from bnnood.data.images import image_files
 from bnnood.data.images.image_files import Picture
 from bnnood.data.inputs import Inputs
 from bnnood.data.npz import map_npy, read_npz
-from bnnood.data.records import INPUT, Record, as_record, is_record
+from bnnood.data.records import (
+    INPUT,
+    OTHERS,
+    Record,
+    as_record,
+    is_record,
+    is_tuple_of_arrays,
+    only_numbers,
+    tuple_record,
+)
 from bnnood.data.tables.reading import TABLE_FILES, TableOptions, is_table, open_table, with_roles
 from bnnood.runtime.checks import as_numbers
 from bnnood.runtime.errors import BnnoodError, warn
@@ -45,13 +54,19 @@ def _open(data: Any, name: str, skip_unreadable: bool, tables: TableOptions) -> 
         return open_table(data, name, tables)
     if is_record(data):
         return _from_record(as_record(data, name), name, skip_unreadable, tables)
+    if _is_one_batch(data):
+        return _from_record(tuple_record(data, is_spare=False), name, skip_unreadable, tables)
     if is_stream_of_inputs(data):
         return _from_record(streams.whole(data, name), name, skip_unreadable, tables)
     return _from_array(as_numbers(data, name), name)
 
 
 def is_stream_of_inputs(data: Any) -> bool:
-    return not isinstance(data, Inputs) and streams.is_stream(data)
+    return not isinstance(data, Inputs) and not _is_one_batch(data) and streams.is_stream(data)
+
+
+def _is_one_batch(data: Any) -> bool:
+    return is_tuple_of_arrays(data) and not is_table(data[0]) and not is_record(data)
 
 
 def open_pieces(
@@ -106,6 +121,8 @@ def _from_record(record: Record, name: str, skip_unreadable: bool, tables: Table
     if image_files.are_pictures(record[INPUT]):
         return _from_pictures(list(record[INPUT]), name, skip_unreadable, **about)
     inputs = replace(_open(record[INPUT], name, False, tables), **about)
+    if OTHERS in record:
+        inputs = replace(inputs, others=only_numbers(record[OTHERS]))
     parts = {f"{part}s": record[part] for part in ("logit", "feature") if part in record}
     if not parts or inputs.array is None or inputs.array.ndim > 2:
         return inputs

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import takewhile
 from numbers import Number
 from typing import Any
 
@@ -10,8 +11,18 @@ from PIL import Image
 
 from bnnood.data.images.image_files import are_pictures, is_picture
 from bnnood.data.images.pixels import CHANNEL_COUNTS
+from bnnood.data.layout import padded_to, sequences_among
 from bnnood.data.loaders import in_order, is_iterable_data_set
-from bnnood.data.records import INPUT, Record, as_record, is_record
+from bnnood.data.records import (
+    INPUT,
+    OTHERS,
+    Record,
+    as_record,
+    is_record,
+    is_tuple_of_arrays,
+    only_numbers,
+    tuple_record,
+)
 from bnnood.data.tables.frames import is_frame, join_frames
 from bnnood.runtime.checks import as_array, as_numbers, require_room
 from bnnood.runtime.errors import BnnoodError
@@ -37,7 +48,7 @@ def pieces(stream: Any, name: str) -> Iterator[Record]:
     is_empty = True
     are_examples = True if _is_data_set(stream) else None
     for item in _items(stream):
-        record = _as_parts(item, name)
+        record = _as_parts(item, bool(are_examples), name)
         if are_examples is None:  # The first item decides, since a last batch may be any size.
             are_examples = _is_example(record, name)
         batch = _as_batch(record, are_examples, name)
@@ -46,7 +57,7 @@ def pieces(stream: Any, name: str) -> Iterator[Record]:
         is_empty = False
         waiting.append(batch)
         count += len(batch[INPUT])
-        size += _size(batch[INPUT])
+        size += _size(batch)
         if count >= _PIECE_INPUTS or size >= _PIECE_BYTES:
             yield _join(waiting, name)
             waiting, count, size = [], 0, 0
@@ -61,7 +72,7 @@ def whole(stream: Any, name: str) -> Record:
     size = 0
     with progress_bar("Reading", None) as bar:
         for piece in pieces(stream, name):
-            size += _size(piece[INPUT])
+            size += _size(piece)
             require_room(size, f"the start of {name}")
             held.append(piece)
             bar.update(len(piece[INPUT]))
@@ -113,16 +124,22 @@ def _is_example(record: Record, name: str) -> bool:
 def _as_batch(record: Record, is_example: bool, name: str) -> Record:
     """Arrays are copied, since a loader may fill the same memory again."""
     inputs = record.pop(INPUT)
+    others = record.pop(OTHERS, None)
     about = {part: as_array(values).copy() for part, values in record.items()}
     if is_frame(inputs) or are_pictures(inputs):
         return about | {INPUT: inputs if is_frame(inputs) else list(inputs)}
     if is_picture(inputs):
         return {part: values[None] for part, values in about.items()} | {INPUT: [inputs]}
     parts = about | {INPUT: as_numbers(inputs, name).copy()}
-    return {part: values[None] for part, values in parts.items()} if is_example else parts
+    batch = {part: values[None] for part, values in parts.items()} if is_example else parts
+    if others is None:
+        return batch
+    arrays = only_numbers(others).arrays.items()
+    copied = {key: (values[None] if is_example else values).copy() for key, values in arrays}
+    return batch | {OTHERS: others._replace(arrays=copied)}
 
 
-def _as_parts(item: Any, name: str) -> Record:
+def _as_parts(item: Any, is_known_example: bool, name: str) -> Record:
     if is_record(item):
         return as_record(item, f"An item of {name}")
     is_sequence = isinstance(item, list | tuple) and len(item) > 0
@@ -130,9 +147,38 @@ def _as_parts(item: Any, name: str) -> Record:
         return {INPUT: item}
     if isinstance(item[0], list | tuple) and isinstance(item[0][0], Number) and not _is_row(item):
         return {INPUT: item}  # Rows as plain lists.
-    record = as_record(item[0], name) if is_record(item[0]) else {INPUT: item[0]}
-    has_labels = len(item) > 1 and not is_record(item[1]) and as_array(item[1]).ndim <= 1
-    return record | ({"label": item[1]} if has_labels else {})
+
+    # The label is the first entry that has one value for each input.
+    first, *rest = item
+    axes = [_axis_count(entry) for entry in rest]
+    is_example = is_known_example or 0 in axes or getattr(first, "ndim", 2) < 2
+    arrays = rest[: len(list(takewhile(lambda count: count > (0 if is_example else 1), axes)))]
+    about = {"label": rest[len(arrays)]} if len(arrays) < len(rest) else {}
+    if is_record(first):
+        return as_record(first, name) | about
+    if _are_parts(first, about.get("label")):
+        return tuple_record(first, is_spare=False) | about
+    return tuple_record([first, *arrays], is_spare=True) | about
+
+
+def _axis_count(entry: Any) -> float:
+    """What cannot be a label has infinitely many."""
+    try:
+        return math.inf if is_record(entry) else as_array(entry).ndim
+    except ValueError:
+        return math.inf
+
+
+def _are_parts(arrays: Any, labels: Any) -> bool:
+    """Whether they are those of `((a, b), labels)`, and not a batch as a list of its examples."""
+    if not isinstance(arrays, list | tuple) or not all(hasattr(x, "shape") for x in arrays):
+        return False
+    if labels is not None and _axis_count(labels) == 0:
+        return len(arrays) > 1 and len(arrays[0].shape) > 0
+    are_images = all(len(x.shape) == 3 and x.shape[0] in (1, 3) for x in arrays)
+    has_their_rows = labels is None or len(labels) == len(arrays[0])
+    is_list_of_images = are_images and (labels is None or len(labels) == len(arrays))
+    return is_tuple_of_arrays(tuple(arrays)) and has_their_rows and not is_list_of_images
 
 
 def _is_row(item: list | tuple) -> bool:
@@ -144,7 +190,10 @@ def _is_byte_image(array: np.ndarray) -> bool:
     return array.dtype == np.uint8 and array.ndim == 3 and array.shape[-1] in CHANNEL_COUNTS
 
 
-def _size(inputs: Any) -> int:
+def _size(batch: Record) -> int:
+    inputs = batch[INPUT]
+    if OTHERS in batch:
+        return inputs.nbytes + sum(array.nbytes for array in batch[OTHERS].arrays.values())
     if isinstance(inputs, list):
         decoded = sum(3 * math.prod(x.size) for x in inputs if isinstance(x, Image.Image))
         return decoded + sum(len(x) for x in inputs if isinstance(x, bytes))
@@ -154,9 +203,30 @@ def _size(inputs: Any) -> int:
 def _join(batches: list[Record], name: str) -> Record:
     if any(batch.keys() != batches[0].keys() for batch in batches):
         raise BnnoodError(f"Only some batches of {name} have labels or ids. Make them alike.")
-    about = batches[0].keys() - {INPUT}
+    about = batches[0].keys() - {INPUT, OTHERS}
     joined = {part: np.concatenate([batch[part] for batch in batches]) for part in about}
-    return joined | {INPUT: _join_inputs([batch[INPUT] for batch in batches], name)}
+    if OTHERS not in batches[0]:
+        return joined | {INPUT: _join_inputs([batch[INPUT] for batch in batches], name)}
+    others = batches[0][OTHERS]
+    named = _of_one_length([{others.first: x[INPUT]} | x[OTHERS].arrays for x in batches])
+    arrays = {}
+    for key in others.arrays:
+        pieces: list[Any] = [batch.get(key) for batch in named]
+        # What does not join, such as each image's boxes, is missed only by a model that takes it.
+        if all(x is not None and x.ndim and x.shape[1:] == pieces[0].shape[1:] for x in pieces):
+            arrays[key] = np.concatenate(pieces)
+    inputs = _join_inputs([batch[others.first] for batch in named], name)
+    return joined | {INPUT: inputs, OTHERS: others._replace(arrays=arrays)}
+
+
+def _of_one_length(batches: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A tokeniser pads each batch to its own longest sequence."""
+    lengths = [batch[key].shape[1] for batch in batches for key in sequences_among(batch)]
+    longest = max(lengths, default=0)
+    return [
+        batch | {key: padded_to(batch[key], longest) for key in sequences_among(batch)}
+        for batch in batches
+    ]
 
 
 def _join_inputs(batches: list[Any], name: str) -> Any:

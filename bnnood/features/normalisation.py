@@ -9,6 +9,7 @@ from bnnood.data import survey
 from bnnood.data.conversion import Conversion
 from bnnood.data.inputs import Inputs
 from bnnood.features.adapters.adapter import ImageNeeds
+from bnnood.features.preprocessor import with_settings_of
 from bnnood.features.source import SourceOptions
 from bnnood.nn.sampler import Model
 from bnnood.runtime.binding import bind
@@ -35,12 +36,16 @@ class Normalisation(NamedTuple):
 
 
 def for_images(
-    inputs: Inputs, options: SourceOptions, needs: ImageNeeds
+    inputs: Inputs, options: SourceOptions, needs: ImageNeeds, processor: Any = None
 ) -> tuple[Conversion, Normalisation]:
+    """What the user states wins over `processor`, which came with the model."""
     if not inputs.are_images:
         raise BnnoodError(
             f"An image size, a mean and a std are for images, and {inputs.name} holds rows."
         )
+    resizing = None
+    if processor is not None:
+        options, resizing = with_settings_of(processor, options)
     size = _size(inputs, options.image_size, needs)
     mean = _per_channel("mean", options.mean, 0.0)
     std = _per_channel("std", options.std, 1 / 255 if needs.takes_bytes else 1.0)
@@ -64,7 +69,7 @@ def for_images(
             "--mean and --std (mean=, std=); ImageNet's are 0.485,0.456,0.406 and "
             "0.229,0.224,0.225. If not, --mean 0 says so."
         )
-    return Conversion("image", (*size, channels)), Normalisation(mean, std)
+    return Conversion("image", (*size, channels), resizing=resizing), Normalisation(mean, std)
 
 
 def _apply(

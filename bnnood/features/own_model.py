@@ -1,8 +1,9 @@
 """Features from the user's own trained model, which is used as it is and never saved."""
 
 import logging
+import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -10,18 +11,20 @@ import numpy as np
 
 from bnnood.data import survey
 from bnnood.data.inputs import Inputs
-from bnnood.features import normalisation
+from bnnood.data.layout import Layout
+from bnnood.features import batch_dependence, normalisation
 from bnnood.features.adapters import adapt
-from bnnood.features.adapters.adapter import Adapter
+from bnnood.features.adapters.adapter import Adapter, ForeignAdapter
 from bnnood.features.adapters.layers import (
-    RETURNED,
     Layers,
     checked_names,
     choose_layers,
     describe,
     is_returned,
     names_in,
+    with_channel_axes,
 )
+from bnnood.features.calling import Call, choose_call
 from bnnood.features.normalisation import Normalisation
 from bnnood.features.outputs import name_logits
 from bnnood.features.source import Source, SourceOptions, TrainingData
@@ -33,6 +36,7 @@ from bnnood.runtime.storage import Saved, Tree, with_tuples
 
 logger = logging.getLogger("bnnood")
 
+_TRACED = 2
 _PROBE_DRAWS = 4
 _PROBE_TOLERANCE = 5e-3
 """Loose enough for another processor's rounding, relative to the output's length."""
@@ -58,6 +62,9 @@ class OwnModelSource(Source):
     layers: Layers | None = None
     """None until it is fitted, and in a version 1 file."""
     probe: Probe | None = None
+    call: Call | None = None
+    """None if the model takes one array."""
+    runs_alone: bool = False
 
     @classmethod
     def choose(cls, inputs: Inputs, options: SourceOptions) -> Self | None:
@@ -66,14 +73,23 @@ class OwnModelSource(Source):
         named = checked_names(options.layers)
         adapter = adapt(options.model)
         stated = (options.image_size, options.mean, options.std)
-        if inputs.array is not None and all(value is None for value in stated):
+        is_stated = any(value is not None for value in stated)
+        if not is_stated and (several := choose_call(inputs, adapter)):
+            return cls(call=several[0], conversion=several[1], adapter=adapter, named=named)
+        inputs.require_one_array()
+        are_pixels = inputs.array is None or (inputs.are_images and inputs.array.dtype == np.uint8)
+        processor = adapter.preprocessor() if is_stated or are_pixels else None
+        if inputs.array is not None and not is_stated and processor is None:
             return cls(conversion=survey.for_own_model(inputs), adapter=adapter, named=named)
-        conversion, scaling = normalisation.for_images(inputs, options, adapter.image_needs)
+        conversion, scaling = normalisation.for_images(
+            inputs, options, adapter.image_needs, processor
+        )
         return cls(conversion=conversion, adapter=adapter, normalisation=scaling, named=named)
 
     def fit(self, data: TrainingData) -> Self:
         inputs = data.training["input"]
-        chosen = replace(self, layers=self._choose_layers(inputs[:2], data.classes))
+        chosen = replace(self, layers=self._choose_layers(inputs[:_TRACED], data.classes))
+        chosen = replace(chosen, runs_alone=chosen._must_run_alone(inputs))
         # A median stands in for a real input, which does not belong in a saved file.
         example = np.median(inputs[:_MEDIAN_OF], axis=0).astype(inputs.dtype)
         output = chosen._draws_for(example)
@@ -99,7 +115,10 @@ class OwnModelSource(Source):
         model = self.adapter.model(self.layers)  # type: ignore[arg-type]
         if self.normalisation is not None:
             model = self.normalisation.before(model, self.adapter.image_needs.channels_first)
-        return replace(model, stochastic=self.probe is None or _varies(self.probe.output))
+        if self.call is not None:
+            model = self.call.before(model, self._layout)
+        is_stochastic = self.probe is None or _varies(self.probe.output)
+        return replace(model, stochastic=is_stochastic, runs_alone=self.runs_alone)
 
     @property
     def options(self) -> SourceOptions:
@@ -110,6 +129,8 @@ class OwnModelSource(Source):
         header = {
             "layers": self.layers and self.layers._asdict(),
             "normalisation": self.normalisation and self.normalisation._asdict(),
+            "call": self.call and self.call._asdict(),
+            "runs_alone": self.runs_alone,
             "model_file": self.adapter.path and places.alias_of(self.adapter.path),
         }
         return header, {"probe": self.probe._asdict()}
@@ -127,12 +148,15 @@ class OwnModelSource(Source):
             )
         layers = saved.header.get("layers")
         scaling = saved.header.get("normalisation")
+        call = saved.header.get("call")
         probe = Probe(**saved.arrays["probe"])
         source = cls(
             adapter=adapt(model),
             normalisation=scaling and Normalisation(**with_tuples(scaling)),
             layers=layers and Layers(**with_tuples(layers)),
             probe=probe,
+            call=call and Call(**with_tuples(call)),
+            runs_alone=saved.header.get("runs_alone", False),
             **common,
         )
         is_comparable = layers is not None or not source.adapter.image_needs.channels_first
@@ -145,15 +169,36 @@ class OwnModelSource(Source):
             )
         return source
 
-    def _choose_layers(self, batch: np.ndarray, classes: np.ndarray | None) -> Layers:
+    @property
+    def _layout(self) -> Layout:
+        assert self.conversion.layout is not None
+        return self.conversion.layout
+
+    def _must_run_alone(self, inputs: np.ndarray) -> bool:
+        if not self.model.is_foreign:  # JAX maps a model over its inputs, each a batch of one.
+            return False
+        examples = inputs[: batch_dependence.EXAMPLES]
+        is_unbounded: Any = examples.dtype.kind == "f"
+        if self.call is not None:
+            examples = self.call.of_one_length(examples, self._layout)
+            is_unbounded = self._layout.is_float
+        extreme = batch_dependence.extreme_among(examples, is_unbounded)
+        run = partial(self.model.apply, np.zeros(2, np.uint32))
+        return batch_dependence.must_run_alone(run, examples, extreme)
+
+    def _choose_layers(self, batch: Any, classes: np.ndarray | None) -> Layers:
+        if self.call is not None:
+            batch = self.call.batch(batch, self._layout)
         if self.normalisation is not None:
             batch = self.normalisation(batch, self.adapter.image_needs.channels_first)
         named = self.named or {}
         trace = self.adapter.trace(batch, names_in(named))
-        for name, value in trace.values.items():
-            if is_returned(name):
-                _require_numbers(name, np.asarray(value))
+        is_foreign = isinstance(self.adapter, ForeignAdapter)
+        returned = [value for name, value in trace.values.items() if is_returned(name)]
+        if len(returned) == 1 and returned[0].dtype.kind not in "biu":
+            _require_rows(returned[0].shape, _TRACED if is_foreign else 1)
         layers = choose_layers(trace, named, None if classes is None else len(classes))
+        layers = with_channel_axes(layers, trace) if is_foreign else layers
         if trace.layers:
             logger.info("Model: %s.", describe(layers))
         if layers.logits and classes is None and trace.layers and not named:
@@ -175,16 +220,11 @@ def _check_agreement(predicted: Any, labels: np.ndarray, count: int) -> None:
         )
 
 
-def _require_numbers(name: str, value: np.ndarray) -> None:
-    if not value.ndim or not value.size:
+def _require_rows(shape: tuple[int, ...], count: int) -> None:
+    if shape[:1] != (count,) or not math.prod(shape):
         raise BnnoodError(
-            f"The model returned an array of shape {value.shape} for a batch. Expected a row of "
-            "logits, or an embedding, for each input."
-        )
-    if name == RETURNED and value.dtype.kind in "biu":
-        raise BnnoodError(
-            f"The model returned {value.dtype} values. Expected its logits or an embedding, and "
-            "not its decisions."
+            f"The model returned an array of shape {shape} for a batch of {count}. Expected a row "
+            "of logits, or an embedding, for each input."
         )
 
 

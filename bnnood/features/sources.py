@@ -19,5 +19,7 @@ SOURCES: dict[str, type[Source]] = {
 
 
 def choose_source(inputs: Inputs, options: SourceOptions) -> Source:
+    if options.model is None:
+        inputs.require_one_array()
     offers = (kind.choose(inputs, options) for kind in SOURCES.values())
     return next(source for source in offers if source is not None)

@@ -15,7 +15,7 @@ from flax import struct
 from bnnood.runtime import backend, devices
 from bnnood.runtime.binding import bind
 from bnnood.runtime.progress import progress_bar
-from bnnood.runtime.tiles import padded_tiles, power_of_two_below
+from bnnood.runtime.tiles import join_rows, padded_tiles, power_of_two_below
 from bnnood.runtime.traced_code import traced_once
 
 _CHUNK_INPUTS = 1024
@@ -55,6 +55,8 @@ class Model:
     """Whether `apply` gives a batch what it would give each example. It may then do so faster."""
     is_foreign: bool = struct.field(pytree_node=False, default=False)
     """Whether another framework runs it. `apply` then takes a key's data and a NumPy batch."""
+    runs_alone: bool = struct.field(pytree_node=False, default=False)
+    """Whether a foreign model gets one input at a time, since others would change its answer."""
     name: str | None = struct.field(pytree_node=False, default=None)
     """If all its code is bnnood's, what tells it from other models. Its trace can then be kept."""
     takes_groups: bool = struct.field(pytree_node=False, default=False)
@@ -188,16 +190,25 @@ class Sampler:
         return _Placed(jax.device_put(self.model, jax.local_devices()[0]), self.keys)
 
 
+def largest_foreign_batch(input_size: int) -> int:
+    """A foreign model gets batches of the powers of two, from 2 up to this."""
+    return max(2, power_of_two_below(min(_FOREIGN_NUMBERS // input_size, _FOREIGN_INPUTS)))
+
+
 def _foreign_chunks(
     model: Model, keys: jax.Array, inputs: np.ndarray, description: str | None
 ) -> Iterator[Output]:
-    most = min(_FOREIGN_NUMBERS // inputs[0].size, _FOREIGN_INPUTS, CHUNK_DRAWS // len(keys))
+    most = min(largest_foreign_batch(inputs[0].size), CHUNK_DRAWS // len(keys))
     # A lone input is doubled, since a model that squeezes its output would lose the batch axis.
     tile = max(2, power_of_two_below(min(most, 2 * len(inputs) - 1)))
     with progress_bar(description, len(inputs)) as bar:
         for number, batch in enumerate(padded_tiles(inputs, tile)):
             count = min(tile, len(inputs) - number * tile)
-            draws = [model.apply(key, batch) for key in np.asarray(jax.random.key_data(keys))]
+            pieces = np.split(batch[:count], count) if model.runs_alone else [batch]
+            draws = [
+                join_rows(model.apply(key, piece) for piece in pieces)
+                for key in np.asarray(jax.random.key_data(keys))
+            ]
             bar.update(count)
             stacked = jax.tree.map(lambda *leaves: np.stack(leaves, axis=1), *draws)
             yield jax.tree.map(itemgetter(slice(count)), stacked)

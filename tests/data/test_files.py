@@ -101,13 +101,11 @@ def test_an_oversized_archive_is_refused_from_its_header(tmp_path):
 def test_pickles_and_unclear_files_are_refused(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([{}]))
     np.savez(tmp_path / "objects.npz", embedding=np.array([{}]))
-    np.savez(tmp_path / "two.npz", a=np.ones(3), b=np.ones(3))
     (tmp_path / "table.doc").touch()
     (tmp_path / "empty").mkdir()
     for name, message in [
         ("objects.npy", "never unpickled"),
         ("objects.npz", "never unpickled"),
-        ("two.npz", "holds the arrays a, b"),
         ("table.doc", "Cannot read"),
         ("empty", "no images"),
         ("absent", "no file or folder"),

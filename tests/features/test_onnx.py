@@ -3,7 +3,9 @@ import pickle
 import sys
 
 import numpy as np
+import onnx
 import pytest
+from onnxruntime.quantization import quantize_dynamic
 from synthetic import write_images
 from twins import BYTES, channels_first, flax_twin, onnx_twin
 
@@ -91,6 +93,53 @@ def test_unstated_normalisation_gets_a_warning(tmp_path):
     model = onnx_twin(tmp_path / "net.onnx")
     with pytest.warns(BnnoodWarning, match="pixels from 0 to 1"):
         bnnood.fit(BYTES[0], model=model, calibration=BYTES[1], image_size=12)
+
+
+def test_a_quantised_file_keeps_its_head_and_scores_each_input_by_itself(tmp_path, caplog):
+    quantize_dynamic(onnx_twin(tmp_path / "net.onnx"), tmp_path / "small.onnx")
+    with (
+        caplog.at_level("INFO", "bnnood"),
+        pytest.warns(BnnoodWarning, match="one input at a time"),
+    ):
+        guard(tmp_path / "small.onnx").save(tmp_path / "guard")
+    assert "the logits are fc_quant; early features are from norm, conv2_quant" in caplog.text
+    detector = bnnood.load(tmp_path / "guard")
+    new = channels_first(NEW)
+    together = detector.score(new)
+    beside_extreme = detector.score(np.concatenate([1000 * new[:1], new]))
+    np.testing.assert_array_equal(beside_extreme.score[1:], together.score)
+    assert [detector.score(image).p_value[0] for image in new] == together.p_value.tolist()
+    assert together.flag(alpha=0.02)[7:].all()
+
+
+def test_a_label_beside_the_logits_is_passed_over(expected, tmp_path):
+    model = onnx.load(onnx_twin(tmp_path / "net.onnx"))
+    model.graph.node.append(onnx.helper.make_node("ArgMax", ["last_out"], ["label"], axis=1))
+    model.graph.output.add(name="label")
+    onnx.save(model, tmp_path / "net.onnx")
+    result = guard(tmp_path / "net.onnx").score(channels_first(NEW))
+    np.testing.assert_array_equal(result.p_value, expected.p_value)
+
+
+@pytest.mark.parametrize("data_folder", ["blobs", None, "elsewhere"])
+def test_weights_behind_a_link_are_read_only_from_the_models_own_folder(
+    expected, tmp_path, data_folder
+):
+    for name in ("blobs", "snapshot", "elsewhere"):
+        (tmp_path / name).mkdir()
+    model = onnx.load(onnx_twin(tmp_path / "net.onnx"))
+    external = {"save_as_external_data": True, "location": "net.data", "size_threshold": 64}
+    onnx.save(model, tmp_path / "blobs/1", **external)
+    (tmp_path / "snapshot/net.onnx").symlink_to(tmp_path / "blobs/1")
+    if data_folder:
+        moved = (tmp_path / "blobs/net.data").rename(tmp_path / data_folder / "2")
+        (tmp_path / "snapshot/net.data").symlink_to(moved)
+    if data_folder == "elsewhere":
+        with pytest.raises(BnnoodError, match="a link may lead only"):
+            guard(tmp_path / "snapshot/net.onnx")
+        return
+    result = guard(tmp_path / "snapshot/net.onnx").score(channels_first(NEW))
+    np.testing.assert_array_equal(result.p_value, expected.p_value)
 
 
 class Trap:

@@ -262,7 +262,7 @@ def _opened(picture: Picture) -> Iterator[Image.Image]:
 
 def _open_file(path: Path | EncodedImage, stack: ExitStack) -> Image.Image:
     # Given a path, Pillow maps an uncompressed TIFF, and scrambles one that lies on its side.
-    file = stack.enter_context(path.open("rb"))
+    file: Any = stack.enter_context(path.open("rb"))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
         try:

@@ -1,5 +1,8 @@
 """Image arrays: their layout, value scale, size and colour."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 from PIL import Image
 
@@ -9,6 +12,29 @@ CHANNEL_COUNTS = (1, 3, 4)
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _UNIT_SLACK = 0.25
 """Noise and interpolation push floats a little outside 0..1."""
+
+
+class Resizing(NamedTuple):
+    """As an image processor of `transformers` does it, before it crops the centre."""
+
+    sides: Sequence[int]
+    """The shorter side, or the height and the width."""
+    method: int
+    """One of Pillow's."""
+
+    def __call__(self, images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """A batch, resized and then cropped to the height and width in `shape`."""
+        given = images.shape[1:3]
+        height, width = self.sides[0], self.sides[-1]
+        if len(self.sides) == 1:
+            height, width = (self.sides[0] * side // min(given) for side in given)
+        top, left = (height - shape[0]) // 2, (width - shape[1]) // 2
+        cropped = []
+        for image in images:
+            opaque = conform(_as_bytes_if_whole(image)[None], (*given, shape[2]))[0]
+            resized = resize(opaque, height, width, self.method)
+            cropped.append(resized[top : top + shape[0], left : left + shape[1]])
+        return np.stack(cropped).astype(images.dtype)
 
 
 def with_channel_axis(images: np.ndarray) -> np.ndarray:
@@ -67,13 +93,15 @@ def _conform(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return np.repeat(images, channels, axis=-1) if images.shape[-1] < channels else images
 
 
-def resize(image: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Antialiased bicubic resizing of `(height, width, channels)`, in the image's own type."""
-    size, bicubic = (width, height), Image.Resampling.BICUBIC
+def resize(
+    image: np.ndarray, height: int, width: int, method: int = Image.Resampling.BICUBIC
+) -> np.ndarray:
+    """Antialiased resizing of `(height, width, channels)`, in the image's own type."""
+    size = (width, height)
     if image.dtype == np.uint8 and image.shape[-1] == 3:  # The same pixels, in half the time.
-        return np.asarray(Image.fromarray(image).resize(size, bicubic))
+        return np.asarray(Image.fromarray(image).resize(size, method))
     planes = [Image.fromarray(image[..., channel]) for channel in range(image.shape[-1])]
-    resized = np.stack([np.asarray(plane.resize(size, bicubic)) for plane in planes])
+    resized = np.stack([np.asarray(plane.resize(size, method)) for plane in planes])
     # Bytes cannot overshoot black or white, and their float twins must not either.
     if image.dtype != np.uint8 and image.min() >= 0 and image.max() <= 255:
         resized = resized.clip(0, 255)

@@ -1,11 +1,13 @@
 """What bnnood needs of a framework: one traced pass, and a `Model` that reads some layers."""
 
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from bnnood.features.adapters.layers import (
@@ -20,6 +22,7 @@ from bnnood.features.adapters.layers import (
 from bnnood.nn.sampler import Model, Output
 from bnnood.runtime.binding import bind
 from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.tiles import row_count
 
 _FOREIGN_ADVICE = (
     "Give inputs as the model took them in training. To have images resized and normalised for "
@@ -39,15 +42,52 @@ class ImageNeeds(NamedTuple):
     takes_bytes: bool = False
 
 
+class Arguments(NamedTuple):
+    """For a model that takes more than one bare array."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    @classmethod
+    def of(cls, batch: Any) -> "Arguments":
+        return batch if isinstance(batch, Arguments) else cls((batch,), {})
+
+
+class Parameters(NamedTuple):
+    """What a model can be given."""
+
+    names: tuple[str, ...]
+    required: tuple[str, ...]
+    takes_more: bool = False
+    """As with `**kwargs`."""
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], but: Collection[str] = ()) -> "Parameters":
+        every = inspect.signature(function).parameters.values()
+        variable = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+        named = [x for x in every if x.kind not in variable and x.name not in but]
+        required = tuple(x.name for x in named if x.default is x.empty)
+        takes_more = any(x.kind in variable for x in every)
+        return cls(tuple(x.name for x in named), required, takes_more)
+
+
+Batch = np.ndarray | Arguments
+
+
 class Adapter(ABC):
     given: Any
     """What `model=` must be to make this adapter again."""
     image_needs = ImageNeeds()
     path: str | None = None
     """Of a model that is a file."""
+    parameters: Parameters
+
+    def preprocessor(self) -> Any:
+        """The image processor that was published with a `transformers` model, if there is one."""
+        return None
 
     @abstractmethod
-    def trace(self, batch: np.ndarray, also: Collection[str]) -> Trace:
+    def trace(self, batch: Batch, also: Collection[str]) -> Trace:
         """`also` names layers whose values are wanted whatever their role."""
 
     @abstractmethod
@@ -58,23 +98,35 @@ class ForeignAdapter(Adapter):
     """For a framework that JAX cannot trace. It takes and gives NumPy batches."""
 
     @abstractmethod
-    def run(self, key: np.ndarray, batch: np.ndarray, wants: Wanted) -> Trace: ...
+    def run(self, key: np.ndarray | None, batch: Batch, wants: Wanted) -> Trace:
+        """With no key, dropout is off."""
 
-    def trace(self, batch: np.ndarray, also: Collection[str]) -> Trace:
+    def trace(self, batch: Batch, also: Collection[str]) -> Trace:
         def wants(name: str, role: Role) -> bool:
             return role != "other" or name in also or is_returned(name)
 
-        with explained_failure(batch[0], _FOREIGN_ADVICE):
-            return self.run(np.zeros(2, np.uint32), batch, wants)
+        with explained_failure(first_of(batch), _FOREIGN_ADVICE):
+            return self.run(None, batch, wants)
 
     def model(self, layers: Layers) -> Model:
         return Model(bind(self._apply, layers=layers), is_foreign=True)
 
-    def _apply(self, key: np.ndarray, batch: np.ndarray, *, layers: Layers) -> Output:
+    def _apply(self, key: np.ndarray, batch: Batch, *, layers: Layers) -> Output:
         names = layers.names()
-        with explained_failure(batch[0], _FOREIGN_ADVICE):
+        with explained_failure(first_of(batch), _FOREIGN_ADVICE):
             trace = self.run(key, batch, lambda name, _: name in names)
-        return read_layers(trace.values, layers, len(batch))
+        count = row_count(batch)
+        values = trace.values if count > 1 else jax.tree.map(batch_of_one, trace.values)
+        return read_layers(values, layers, count)
+
+
+def first_of(batch: Batch) -> Any:
+    return jax.tree.map(lambda array: array[0], batch)
+
+
+def batch_of_one(value: Any) -> Any:
+    """A model may squeeze the batch axis away."""
+    return value if value.shape[:1] == (1,) else value[None]
 
 
 def role_of(layer: Any, roles: Mapping[Role, tuple[type, ...]]) -> Role:
@@ -107,8 +159,12 @@ def channels_last(value: np.ndarray, role: Role) -> np.ndarray:
     return np.moveaxis(value, 1, -1) if is_map and value.ndim > 2 else value
 
 
-def dropout_mask(key: np.ndarray, number: int, shape: tuple[int, ...], rate: float) -> np.ndarray:
+def dropout_mask(
+    key: np.ndarray | None, number: int, shape: tuple[int, ...], rate: float
+) -> np.ndarray:
     """For a pass's `number`th dropout. NumPy promises never to change this generator's stream."""
+    if key is None:
+        return np.ones(shape, np.float32)
     is_kept = np.random.RandomState([*key.tolist(), number]).random_sample(shape) >= rate
     return (is_kept / max(1 - rate, 1e-6)).astype(np.float32)
 
@@ -119,14 +175,15 @@ def shared_by_batch(shape: tuple[int, ...], batch_size: int) -> tuple[int, ...]:
 
 
 @contextmanager
-def explained_failure(example: np.ndarray, advice: str) -> Iterator[None]:
+def explained_failure(example: Any, advice: str) -> Iterator[None]:
     try:
         yield
     except (BnnoodError, MemoryError):
         raise
     except Exception as error:  # Whatever the user's code raises.
         said = " ".join(str(error).split("\n\n")[0].split())[:300] or repr(error)
+        arrays = (f"shape {x.shape} and type {x.dtype}" for x in jax.tree.leaves(example))
         raise BnnoodError(
-            f"The model failed on an input of shape {example.shape} and type {example.dtype}: "
-            f"{said.rstrip('.')}. {advice}"
+            f"The model failed on an input of {', with '.join(arrays)}: {said.rstrip('.')}. "
+            f"{advice}"
         ) from error

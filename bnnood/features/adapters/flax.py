@@ -15,13 +15,22 @@ from typing import Any, cast
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
 from jax.ad_checkpoint import checkpoint_name
 from jax.extend import core
 from jax.tree_util import Partial
 
-from bnnood.features.adapters.adapter import Adapter, explained_failure, returned_parts, role_of
+from bnnood.features.adapters.adapter import (
+    Adapter,
+    Arguments,
+    Batch,
+    Parameters,
+    batch_of_one,
+    explained_failure,
+    first_of,
+    returned_parts,
+    role_of,
+)
 from bnnood.features.adapters.layers import (
     CONVOLUTIONS,
     HEADS,
@@ -67,12 +76,15 @@ Tagged = list[tuple[str, jax.Array]]
 
 
 class JaxAdapter(Adapter):
-    def __init__(self, given: Any, traced: Bound) -> None:
+    def __init__(self, given: Any, traced: Bound, module: Any = None) -> None:
         self.given = given
+        self.parameters = Parameters(("x",), ("x",))
+        if module is not None:
+            self.parameters = Parameters.of(module.__call__, but=[*_EVALUATION, "rngs"])
         self.traced = traced
         """From a key and one example to a `Trace`."""
 
-    def trace(self, batch: np.ndarray, also: Collection[str]) -> Trace:
+    def trace(self, batch: Batch, also: Collection[str]) -> Trace:
         layers: list[Layer] = []
 
         def values_of(traced: Bound, key: jax.Array, example: jax.Array) -> dict[str, Any]:
@@ -81,8 +93,8 @@ class JaxAdapter(Adapter):
             unwanted = {layer.name for layer in layers if layer.role == "other"} - set(also)
             return {name: x for name, x in found.values.items() if name not in unwanted}
 
-        with explained_failure(batch[0], _ADVICE):
-            return Trace(layers, jax.jit(values_of)(self.traced, key_of(0), batch[0]))
+        with explained_failure(first_of(batch), _ADVICE):
+            return Trace(layers, jax.jit(values_of)(self.traced, key_of(0), first_of(batch)))
 
     def model(self, layers: Layers | None) -> Model:
         """With None, the layers are those that a version 1 detector read."""
@@ -95,9 +107,9 @@ def adapt_jax(model: Any) -> JaxAdapter:
     if isinstance(model, nnx.Module):
         evaluated = nnx.clone(model)
         evaluated.eval()
-        return JaxAdapter(evaluated, bind(_trace_nnx, *nnx.split(evaluated)))
+        return JaxAdapter(evaluated, bind(_trace_nnx, *nnx.split(evaluated)), evaluated)
     if isinstance(model, tuple) and isinstance(model[0], nn.Module):
-        return JaxAdapter(model, _bind_linen(*model))
+        return JaxAdapter(model, _bind_linen(*model), model[0])
     if isinstance(model, nn.Module | tuple):
         raise BnnoodError("A linen module needs its weights: pass model=(module, variables).")
     function = model if isinstance(model, Partial) else Partial(model)
@@ -105,7 +117,7 @@ def adapt_jax(model: Any) -> JaxAdapter:
 
 
 def _apply(traced: Bound, key: jax.Array, x: jax.Array, *, layers: Layers | None) -> Output:
-    with explained_failure(x, _ADVICE):  # type: ignore[arg-type]
+    with explained_failure(x, _ADVICE):
         trace = traced(key, x)
     if layers is None:
         return checked_output(_as_version_1_read(trace))
@@ -128,7 +140,7 @@ def _as_version_1_read(trace: Trace) -> Output:
 
 
 def _trace_function(function: Callable[..., Any], key: jax.Array, x: jax.Array) -> Trace:
-    returned = function(key, x)
+    returned = function(key, *Arguments.of(x).args)
     parts = returned_parts(Output(returned) if hasattr(returned, "shape") else returned)
     return Trace([], {name: jnp.ravel(part)[None] for name, part in parts.items()})
 
@@ -157,9 +169,10 @@ def _trace_linen(variables: Any, key: jax.Array, x: jax.Array, *, module: nn.Mod
     params_key, dropout_key = jax.random.split(key)
     # Flax serves any stream that it was not given from "params".
     rngs = {"params": params_key, "dropout": dropout_key}
-    arguments = _arguments(module, _EVALUATION)
+    args, kwargs = _as_batch(x)
+    kwargs |= _arguments(module, _EVALUATION)
     with nn.intercept_methods(intercept):
-        return _traced(lambda: module.apply(variables, x[None], rngs=rngs, **arguments))
+        return _traced(lambda: module.apply(variables, *args, rngs=rngs, **kwargs))
 
 
 def _trace_nnx(graph: Any, state: Any, key: jax.Array, x: jax.Array) -> Trace:
@@ -172,7 +185,8 @@ def _trace_nnx(graph: Any, state: Any, key: jax.Array, x: jax.Array) -> Trace:
                 node.set_value(jnp.zeros_like(node.get_value()))
             elif isinstance(node, nnx.Module) and callable(node) and path:
                 _watch(node, ".".join(map(str, path)))
-        return copy(x[None], **_arguments(copy, _EVALUATION | {"rngs": nnx.Rngs(key)}))
+        args, kwargs = _as_batch(x)
+        return copy(*args, **kwargs, **_arguments(copy, _EVALUATION | {"rngs": nnx.Rngs(key)}))
 
     return _traced(call)
 
@@ -215,14 +229,14 @@ def _traced(call: Callable[[], Any]) -> Trace:
     for label, value in tagged:
         role, _, path = label.partition("|")
         name = numbered(path, values)
-        values[input_of(name) if role == "input" else name] = _batch_of_one(value)
+        values[input_of(name) if role == "input" else name] = batch_of_one(jnp.asarray(value))
         layers += [] if role == "input" else [Layer(name, cast(Role, role))]
-    return Trace(layers, values | {name: _batch_of_one(x) for name, x in returned.items()})
+    values |= {name: batch_of_one(jnp.asarray(x)) for name, x in returned.items()}
+    return Trace(layers, values)
 
 
-def _batch_of_one(value: jax.Array) -> jax.Array:
-    """A module may squeeze the batch axis away."""
-    return value if value.shape[:1] == (1,) else jnp.asarray(value)[None]
+def _as_batch(example: Any) -> Arguments:
+    return jax.tree.map(lambda array: array[None], Arguments.of(example))
 
 
 def _arguments(module: Any, offered: Mapping[str, Any]) -> dict[str, Any]:

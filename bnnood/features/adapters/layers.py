@@ -55,6 +55,8 @@ class Layers(NamedTuple):
     embedding: str
     logits: str | None
     features: tuple[str, ...]
+    transposed: tuple[str, ...] = ()
+    """Those among them whose channels are on the last axis but one, against the framework's use."""
 
     def names(self) -> set[str]:
         return {self.embedding, self.logits or self.embedding, *self.features}
@@ -80,7 +82,7 @@ def checked_names(named: Any) -> dict[str, Any]:
     """The user's `layers=`, with the features as a tuple."""
     if named is None:
         return {}
-    if not isinstance(named, Mapping) or not set(named) <= set(Layers._fields):
+    if not isinstance(named, Mapping) or not set(named) <= set(Output._fields):
         raise BnnoodError(
             f'layers is {named!r}. Give a dictionary with any of "embedding", "logits" and '
             '"features", such as {"embedding": "avgpool", "features": ["layer1", "layer2"]}.'
@@ -115,6 +117,34 @@ def choose_layers(trace: Trace, named: Mapping[str, Any], class_count: int | Non
     return _default_layers(trace, class_count)._replace(**named)
 
 
+def with_channel_axes(layers: Layers, trace: Trace) -> Layers:
+    """PyTorch and ONNX mostly have channels first in a map and last in tokens, but not always.
+
+    There are as many channels as the latest layer with weights gave.
+    """
+    widths: dict[str, int | None] = {}
+    width = None
+    for layer in trace.layers:
+        if layer.role == "other":
+            widths[layer.name] = width
+        elif np.ndim(trace.values.get(layer.name, 0)) > 1:
+            width = trace.values[layer.name].shape[-1]
+    widths |= {name: width for name in trace.values if is_returned(name)}
+    unsure = sorted((layers.names() & widths.keys()) - set(_NAMED_PARTS))
+    found = (name for name in unsure if _is_transposed(trace.values[name], widths[name]))
+    return layers._replace(transposed=tuple(found))
+
+
+def _is_transposed(value: np.ndarray, channels: int | None) -> bool:
+    if value.ndim < 3 or value.shape[-2] != channels:
+        return False
+    if value.shape[1:].count(channels) == 1:
+        return True
+    # Channels differ in their means, and places hardly do.
+    means = np.asarray(value, np.float64).reshape(-1, *value.shape[-2:]).mean(axis=0)
+    return bool(means.mean(axis=1).var() > means.mean(axis=0).var())
+
+
 def describe(layers: Layers) -> str:
     def words(name: str) -> str:
         if name.endswith(input_of("")):
@@ -129,7 +159,7 @@ def describe(layers: Layers) -> str:
 
 
 def _default_layers(trace: Trace, class_count: int | None) -> Layers:
-    own = {part: f"{RETURNED}.{part}" for part in Layers._fields}
+    own = {part: f"{RETURNED}.{part}" for part in Output._fields}
     own = {part: name for part, name in own.items() if name in trace.values}
     if "embedding" in own:
         features = (own["features"],) if "features" in own else ()
@@ -149,7 +179,13 @@ def _default_layers(trace: Trace, class_count: int | None) -> Layers:
 
 
 def _main_output(trace: Trace) -> str:
-    parts = [name for name in trace.values if is_returned(name)]
+    returned = [name for name in trace.values if is_returned(name)]
+    parts = [name for name in returned if trace.values[name].dtype.kind not in "biu"]
+    if not parts:
+        raise BnnoodError(
+            f"The model returned {trace.values[returned[0]].dtype} values. Expected its logits or "
+            "an embedding, and not only its decisions."
+        )
     known = (f"{RETURNED}.{part}" for part in ("logits", *_HEADLESS_PARTS))
     chosen = parts[0] if len(parts) == 1 else next((x for x in known if x in parts), None)
     if chosen is None:
@@ -163,13 +199,13 @@ def _main_output(trace: Trace) -> str:
 
 
 def _is_head(head: np.ndarray, returned: np.ndarray) -> bool:
-    """Whether a model returns this layer's output as it is, or as probabilities."""
+    """Whether a model returns this layer's output, or its probabilities, if only to 8 bits."""
     if head.shape != returned.shape:
         return False
     forms = [head, scipy.special.expit(head)]
     forms += [scipy.special.softmax(head), scipy.special.log_softmax(head)] if len(head) > 1 else []
     return any(
-        np.allclose(form, returned, rtol=1e-2, atol=1e-4 * np.abs(form).max()) for form in forms
+        np.allclose(form, returned, rtol=1e-2, atol=1e-2 * np.abs(form).max()) for form in forms
     )
 
 
@@ -207,13 +243,17 @@ def read_layers(values: Mapping[str, Any], layers: Layers, count: int) -> Output
                 "it was fitted on, in the same framework, or fit again."
             )
         _require_batch(name, values[name].shape, count)
-    return _pool_layers({name: values[name] for name in layers.names()}, layers, count)
+    read = {name: values[name] for name in layers.names()}
+    read |= {name: read[name].swapaxes(-1, -2) for name in layers.transposed}
+    with np.errstate(over="ignore", invalid="ignore"):  # The scorer names such an input.
+        return _pool_layers(read, layers, count)
 
 
-@partial(jax.jit, static_argnames=("layers", "count"))
 def _pool_layers(values: Mapping[str, Any], layers: Layers, count: int) -> Output:
-    def as_rows(name: str) -> jax.Array:
-        value = values[name].astype(jnp.float32)
+    """NumPy's arrays stay NumPy's, so that nothing is compiled for each length of a sequence."""
+
+    def as_rows(name: str) -> Any:
+        value = values[name].astype(np.float32)
         if name in _NAMED_PARTS and name != f"{RETURNED}.logits":
             return value.reshape(count, -1)
         width = value.shape[-1] if value.ndim > 1 else 1
@@ -230,6 +270,7 @@ def _pool_layers(values: Mapping[str, Any], layers: Layers, count: int) -> Outpu
     return checked_output(output)
 
 
+@partial(jax.jit, static_argnames="count")
 def _channel_summary(maps: list[jax.Array], count: int) -> jax.Array:
     """A channel that is too loud shows in its statistics, and one too quiet in their cube roots."""
     active = [jax.nn.relu(x.astype(jnp.float32)).reshape(count, 1, -1, x.shape[-1]) for x in maps]
@@ -249,7 +290,8 @@ def checked_output(output: Output) -> Output:
             )
     if output.logits is not None and output.logits.shape[-1] == 1:
         # One logit is a binary classifier's log-odds.
-        both = jnp.concatenate([jnp.zeros_like(output.logits), output.logits], axis=-1)
+        library = np if isinstance(output.logits, np.ndarray) else jnp
+        both = library.concatenate([library.zeros_like(output.logits), output.logits], axis=-1)
         return output._replace(logits=both)
     return output
 

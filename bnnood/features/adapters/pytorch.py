@@ -1,21 +1,25 @@
 """A user's `torch.nn.Module`. A copy of it runs in evaluation mode, with only dropout on."""
 
 import copy
-import inspect
 import itertools
 import threading
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
 
 from bnnood.features.adapters.adapter import (
+    Arguments,
+    Batch,
     ForeignAdapter,
     ImageNeeds,
+    Parameters,
     Wanted,
     channels_last,
     dropout_mask,
@@ -25,6 +29,7 @@ from bnnood.features.adapters.adapter import (
 )
 from bnnood.features.adapters.layers import HEADS, Layer, Role, Trace, input_of, numbered
 from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.tiles import row_count
 
 _ROLES: dict[Role, tuple[type, ...]] = {
     "convolution": (nn.Conv1d, nn.Conv2d, nn.Conv3d),
@@ -39,6 +44,7 @@ _ONE_AT_A_TIME = threading.Lock()
 class TorchAdapter(ForeignAdapter):
     def __init__(self, module: nn.Module) -> None:
         self.given = _evaluation_copy(module)
+        self.parameters = Parameters.of(self.given.forward)
         first = next((x for x in self.given.modules() if isinstance(x, nn.Conv2d)), None)
         side = getattr(getattr(self.given, "config", None), "image_size", None)
         self.image_needs = ImageNeeds(
@@ -47,7 +53,18 @@ class TorchAdapter(ForeignAdapter):
             size=(side, side) if isinstance(side, int) else None,
         )
 
-    def run(self, key: np.ndarray, batch: np.ndarray, wants: Wanted) -> Trace:
+    def preprocessor(self) -> Any:
+        name = getattr(self.given, "name_or_path", None)
+        if not name or "pixel_values" not in self.parameters.names:
+            return None
+        from transformers import AutoImageProcessor
+
+        try:
+            return AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+        except (OSError, ValueError):  # None was published, or it cannot be reached.
+            return None
+
+    def run(self, key: np.ndarray | None, batch: Batch, wants: Wanted) -> Trace:
         roles: dict[str, Role] = {}
         values = {}
 
@@ -65,42 +82,59 @@ class TorchAdapter(ForeignAdapter):
         with _ONE_AT_A_TIME, ExitStack() as stack, torch.no_grad():
             for path, layer in itertools.islice(self.given.named_modules(), 1, None):
                 stack.enter_context(layer.register_forward_hook(partial(record, path)))
-            # A Bayesian layer draws its own weights, which must follow the key too.
-            stack.enter_context(torch.random.fork_rng(devices=[]))
-            torch.default_generator.manual_seed(int(key[0]) << 32 | int(key[1]))
-            inputs = self._as_tensor(batch)
-            with _DropoutOn(key, len(batch)):
-                returned = self.given(inputs, **self._attention_mask(inputs))
+            stack.enter_context(self._seeded(key))
+            args, kwargs = self._as_tensors(batch)
+            with _DropoutOn(key, row_count(batch)):
+                returned = self.given(*args, **kwargs)
         parts = {name: _copied(x, "other") for name, x in returned_parts(returned).items()}
         return Trace([Layer(*layer) for layer in roles.items()], values | parts)
 
-    def _as_tensor(self, batch: np.ndarray) -> torch.Tensor:
-        """Bytes stay bytes, so that a model that wants them normalised fails and is not misled."""
+    @contextmanager
+    def _seeded(self, key: np.ndarray | None) -> Iterator[None]:
+        """A Bayesian layer draws its own weights, on its device, and they must follow the key."""
+        seed = 0 if key is None else int(key[0]) << 32 | int(key[1])
+        devices = {x.device for x in self.given.parameters() if x.device.type != "cpu"}
+        with ExitStack() as stack:
+            stack.enter_context(torch.random.fork_rng(devices=[]))
+            torch.default_generator.manual_seed(seed)
+            for device in devices:
+                backend = torch.get_device_module(device)
+                stack.callback(backend.set_rng_state, backend.get_rng_state(device), device)
+                backend.set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
+            yield
+
+    def _as_tensors(self, batch: Batch) -> Arguments:
         weights = (x for x in self.given.parameters() if x.is_floating_point())
         like = next(weights, torch.zeros(()))
-        tensor = torch.tensor(batch, device=like.device)
-        if batch.dtype == np.uint8:
-            return tensor
-        has_vocabulary = any(
+        keeps_integers = isinstance(batch, Arguments) or any(
             isinstance(x, nn.Embedding | nn.EmbeddingBag) for x in self.given.modules()
         )
-        return (
-            tensor.long() if has_vocabulary and batch.dtype.kind in "iu" else tensor.to(like.dtype)
-        )
 
-    def _attention_mask(self, tokens: torch.Tensor) -> dict[str, torch.Tensor]:
+        def as_tensor(array: np.ndarray) -> torch.Tensor:
+            tensor = torch.tensor(array, device=like.device)
+            # Bytes stay bytes, so that a model that wants them normalised fails and is not misled.
+            if array.dtype == np.uint8 or (array.dtype == bool and isinstance(batch, Arguments)):
+                return tensor
+            is_index = keeps_integers and array.dtype.kind in "iu"
+            return tensor.long() if is_index else tensor.to(like.dtype)
+
+        args, kwargs = jax.tree.map(as_tensor, Arguments.of(batch))
+        tokens = kwargs.get("input_ids", args[0] if len(args) == 1 else None)
+        return Arguments(args, self._attention_mask(tokens) | kwargs)
+
+    def _attention_mask(self, tokens: Any) -> dict[str, torch.Tensor]:
         """A `transformers` model must be told which tokens are padding."""
         padding = getattr(getattr(self.given, "config", None), "pad_token_id", None)
-        if padding is None or tokens.is_floating_point():
+        if padding is None or not torch.is_tensor(tokens) or tokens.is_floating_point():
             return {}
-        takes_one = "attention_mask" in inspect.signature(self.given.forward).parameters
+        takes_one = "attention_mask" in self.parameters.names
         return {"attention_mask": (tokens != padding).long()} if takes_one else {}
 
 
 class _DropoutOn(torch.overrides.TorchFunctionMode):
     """Every input meets the same masks, whether a layer or a plain function drops out."""
 
-    def __init__(self, key: np.ndarray, batch_size: int) -> None:
+    def __init__(self, key: np.ndarray | None, batch_size: int) -> None:
         super().__init__()
         self.key = key
         self.batch_size = batch_size
