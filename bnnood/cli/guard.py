@@ -41,6 +41,10 @@ Columns = Annotated[
     ),
 ]
 Encoding = Annotated[str | None, Option(help="Of a text file that is not UTF-8, such as cp1252.")]
+Thumbnails = Annotated[
+    bool,
+    Option("--thumbnails", help="Save small pictures of the fitted images, for reports elsewhere."),
+]
 ALARM_STATUS = 3
 
 
@@ -111,6 +115,7 @@ def fit(
         Path | None, Option(help="An HTML report to write, with the strangers among DATA.")
     ] = None,
     encoding: Encoding = None,
+    thumbnails: Thumbnails = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Learn what is ordinary, and save a detector."""
@@ -145,7 +150,7 @@ def fit(
         encoding=encoding,
         report=report,
     )
-    _save(detector, out)
+    _save(detector, out, thumbnails)
     if report is not None:
         announce_written([report])
 
@@ -241,12 +246,14 @@ def recalibrate(
     skip_unreadable: SkipUnreadable = False,
     model: ModelFile = None,
     encoding: Encoding = None,
+    thumbnails: Thumbnails = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Replace the calibration data, without retraining."""
     prepare_together([(out, "detector")], [data, model], overwrite)
     detector = bnnood.load(file, model=model, encoder=encoder)
-    _save(detector.recalibrate(data, skip_unreadable=skip_unreadable, encoding=encoding), out)
+    detector = detector.recalibrate(data, skip_unreadable=skip_unreadable, encoding=encoding)
+    _save(detector, out, thumbnails)
 
 
 def roles_of(assignments: list[str] | None) -> dict[str, str] | None:
@@ -265,9 +272,21 @@ def _numbers(option: str, text: str | None, kind: type) -> Any:
         raise BnnoodError(f"{option} is {text!r}. Give numbers with commas between.") from error
 
 
-def _save(detector: "bnnood.Detector", out: Path) -> None:
-    detector.save(out)
+def _save(detector: "bnnood.Detector", out: Path, thumbnails: bool) -> None:
+    detector.save(out, thumbnails=thumbnails)
     size = len(detector.calibration_scores)
     print(
         f"Saved {out}. With {size:,} calibration inputs, the least p-value is {1 / (size + 1):.2g}."
     )
+    print(f"Of your data, it holds {_contents(detector, thumbnails)}.")
+
+
+def _contents(detector: "bnnood.Detector", thumbnails: bool) -> str:
+    conversion = detector.source.conversion
+    held = ["rows" if conversion.kind in ("table", "embedding") else "embeddings"]
+    held += ["ids"] if detector.reference_index.id_ends is not None else []
+    has_names = detector.classes is not None or conversion.levels
+    held += ["the names of classes and categories"] if has_names else []
+    if conversion.kind == "image":
+        held.append("thumbnails" if thumbnails else "no thumbnails")
+    return ", ".join(held) + ", and no path"

@@ -1,6 +1,6 @@
 """Whatever the user calls their data, as numbered rows that can be read a piece at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -38,6 +38,8 @@ class Inputs:
     """These and `features` are there if `array` holds embeddings that came with them."""
     features: np.ndarray | None = None
     others: OtherArrays | None = None
+    frame: Callable[[], Any] | None = None
+    """Gives a table as the user has it, with all its columns, for a model that was fitted so."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -85,7 +87,9 @@ class Inputs:
 
     def copy_of(self, row: int) -> Self:
         """One input, which does not keep the others in memory."""
-        bare = replace(self, ids=[self.ids[row]], labels=None, groups=None, times=None, others=None)
+        bare = replace(
+            self, ids=[self.ids[row]], labels=None, groups=None, times=None, others=None, frame=None
+        )
         if self.array is None:
             return replace(bare, pictures=[self.picture(row)])
         return replace(bare, array=self.rows(row, row + 1).copy(), logits=None, features=None)

@@ -1,8 +1,10 @@
 """From each form in which users bring their data to `Inputs`."""
 
+import io
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,9 @@ from bnnood.data.records import (
     only_numbers,
     tuple_record,
 )
+from bnnood.data.tables.files import read_table
+from bnnood.data.tables.frames import Table, as_frame
+from bnnood.data.tables.margins import without_row_of_units
 from bnnood.data.tables.reading import TABLE_FILES, TableOptions, is_table, open_table, with_roles
 from bnnood.runtime.checks import as_numbers
 from bnnood.runtime.errors import BnnoodError, warn
@@ -51,7 +56,7 @@ def _open(data: Any, name: str, skip_unreadable: bool, tables: TableOptions) -> 
     if image_files.are_pictures(data):
         return _from_pictures(list(data), name, skip_unreadable)
     if is_table(data):
-        return open_table(data, name, tables)
+        return _from_table(data, name, tables)
     if is_record(data):
         return _from_record(as_record(data, name), name, skip_unreadable, tables)
     if _is_one_batch(data):
@@ -88,7 +93,7 @@ def _from_path(path: Path, skip_unreadable: bool, tables: TableOptions) -> Input
         raise BnnoodError(f"There is no file or folder at {path}.")
     suffix = path.suffix.lower()
     if is_table(path):
-        return open_table(path, str(path), tables)
+        return _from_table(path, str(path), tables)
     if path.is_dir():
         return _from_folder(path, path, image_files.find_images(path), skip_unreadable)
     if suffix in image_files.SUFFIXES:
@@ -104,6 +109,23 @@ def _from_path(path: Path, skip_unreadable: bool, tables: TableOptions) -> Input
         f"Cannot read {path}. Give a folder of images, one image, an .npz, an .npy or "
         f"{TABLE_FILES}."
     )
+
+
+def _from_table(table: Any, name: str, options: TableOptions) -> Inputs:
+    frame = partial(_users_frame, table, options.encoding)
+    return replace(open_table(table, name, options), frame=frame)
+
+
+def _users_frame(table: Any, encoding: str | None) -> Any:
+    import pandas
+
+    is_file = isinstance(table, Path)
+    found = read_table(table, encoding) if is_file else Table(as_frame(table), "the data")
+    frame = without_row_of_units(found).frame
+    if found.lines is None:
+        return frame
+    # Cells that were left as text get the types that pandas would give them.
+    return pandas.read_csv(io.StringIO(frame.to_csv(index=False)), skip_blank_lines=False)
 
 
 def _from_array(array: np.ndarray, name: str, from_file: bool = False) -> Inputs:

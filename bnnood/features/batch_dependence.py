@@ -14,7 +14,7 @@ from bnnood.nn.sampler import largest_foreign_batch
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.tiles import join_rows
 
-EXAMPLES = 4
+_EXAMPLES = 4
 _SAME_SIZE = 1e-4
 _OTHER_SIZE = 1e-2
 """Relative to how much the examples' answers differ. Another size meets other arithmetic."""
@@ -23,6 +23,11 @@ _FAR = 100
 
 Run = Callable[[np.ndarray], Any]
 """From a batch to a pytree of arrays with a row for each input."""
+
+
+def example_rows(count: int) -> np.ndarray:
+    """Far apart, since neighbours may be much alike."""
+    return np.linspace(0, count - 1, _EXAMPLES).astype(int)
 
 
 def must_run_alone(run: Run, examples: np.ndarray, extreme: np.ndarray) -> bool:

@@ -44,7 +44,7 @@ class OutputsSource(Source):
 
     @property
     def model(self) -> Model:
-        return Model(bind(_split, widths=self.conversion.output_widths), stochastic=False)
+        return splitting(self.conversion.output_widths)
 
     @classmethod
     def restore(cls, saved: Saved, options: SourceOptions, **common: Any) -> Self:
@@ -65,6 +65,11 @@ def name_logits(classes: np.ndarray | None, count: int, advice: str = "") -> np.
         "each label as the index of its logit, or leave the labels out with --no-labels "
         f"(labels=False). {advice}".strip()
     )
+
+
+def splitting(widths: tuple[int, ...] | None) -> Model:
+    """The model for rows that hold an embedding, and then any logits and features."""
+    return Model(bind(_split, widths=widths), stochastic=False)
 
 
 def _split(_: jax.Array, row: jax.Array, *, widths: tuple[int, ...]) -> Output:

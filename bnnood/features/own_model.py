@@ -27,7 +27,7 @@ from bnnood.features.adapters.layers import (
 from bnnood.features.calling import Call, choose_call
 from bnnood.features.normalisation import Normalisation
 from bnnood.features.outputs import name_logits
-from bnnood.features.source import Source, SourceOptions, TrainingData
+from bnnood.features.source import Source, SourceOptions, TrainingData, other_model
 from bnnood.nn.sampler import Model, Output, sample_chunks
 from bnnood.runtime import places
 from bnnood.runtime.errors import BnnoodError, warn
@@ -137,15 +137,7 @@ class OwnModelSource(Source):
 
     @classmethod
     def restore(cls, saved: Saved, options: SourceOptions, **common: Any) -> Self:
-        options.require_no(saved, "encoder")
-        model = options.model
-        if model is None and saved.header.get("model_file"):
-            model = places.find(saved.header["model_file"], saved.path)
-        if model is None:
-            raise BnnoodError(
-                f"{saved.path} was fitted on your own model, which it does not hold. "
-                "In Python, pass the model again: bnnood.load(path, model=...)."
-            )
+        model = options.own_model(saved)
         layers = saved.header.get("layers")
         scaling = saved.header.get("normalisation")
         call = saved.header.get("call")
@@ -163,10 +155,7 @@ class OwnModelSource(Source):
         if not (
             is_comparable and _nearly_equal(_as_rows(source._draws_for(probe.input)), probe.output)
         ):
-            raise BnnoodError(
-                f"This model does not give the outputs that {saved.path} was calibrated on. Pass "
-                "the model with the same weights, or fit again."
-            )
+            raise other_model(saved)
         return source
 
     @property
@@ -177,7 +166,7 @@ class OwnModelSource(Source):
     def _must_run_alone(self, inputs: np.ndarray) -> bool:
         if not self.model.is_foreign:  # JAX maps a model over its inputs, each a batch of one.
             return False
-        examples = inputs[: batch_dependence.EXAMPLES]
+        examples = inputs[batch_dependence.example_rows(len(inputs))]
         is_unbounded: Any = examples.dtype.kind == "f"
         if self.call is not None:
             examples = self.call.of_one_length(examples, self._layout)

@@ -13,6 +13,7 @@ from bnnood.data.inputs import Inputs
 from bnnood.nn.layers import Params
 from bnnood.nn.sampler import Model, sample_chunks
 from bnnood.nn.trained import TrainedNetwork
+from bnnood.runtime import places
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.randomness import fixed_keys, pinned_settings
 from bnnood.runtime.storage import PathLike, Saved, Tree
@@ -43,6 +44,25 @@ class SourceOptions(NamedTuple):
         for name in names:
             if getattr(self, name) is not None:
                 raise BnnoodError(f"{saved.path} takes no {name}. Load it without {name}=.")
+
+    def own_model(self, saved: Saved) -> Any:
+        """The one that the user passed again, or else the file that the detector names."""
+        self.require_no(saved, "encoder")
+        if self.model is not None:
+            return self.model
+        if saved.header.get("model_file"):
+            return places.find(saved.header["model_file"], saved.path)
+        raise BnnoodError(
+            f"{saved.path} was fitted on your own model, which it does not hold. "
+            "In Python, pass the model again: bnnood.load(path, model=...)."
+        )
+
+
+def other_model(saved: Saved) -> BnnoodError:
+    return BnnoodError(
+        f"This model does not give the outputs that {saved.path} was calibrated on. Pass the "
+        "model with the same weights, or fit again."
+    )
 
 
 class Encoded(NamedTuple):
@@ -155,9 +175,13 @@ class Source(ABC):
     def encode(self, converted: np.ndarray) -> Encoded:
         return Encoded(converted)
 
+    def converted_and_encoded(self, inputs: Inputs) -> Iterator[tuple[np.ndarray, Encoded]]:
+        """The inputs in both forms, a bounded number at a time."""
+        for converted in self.conversion.chunks(inputs):
+            yield converted, self.encode(converted)
+
     def chunks(self, inputs: Inputs) -> Iterator[Encoded]:
-        """The encoded inputs, a bounded number at a time."""
-        return map(self.encode, self.conversion.chunks(inputs))
+        return (encoded for _, encoded in self.converted_and_encoded(inputs))
 
 
 def _unpickled(kind: type[Source], saved: Saved, options: SourceOptions, common: Any) -> Source:

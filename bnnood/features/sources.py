@@ -1,6 +1,7 @@
 """The table of sources."""
 
 from bnnood.data.inputs import Inputs
+from bnnood.features.classifier import ClassifierSource
 from bnnood.features.network import NetworkSource
 from bnnood.features.outputs import OutputsSource
 from bnnood.features.own_model import OwnModelSource
@@ -9,6 +10,7 @@ from bnnood.features.source import Source, SourceOptions
 from bnnood.features.table import TableSource
 
 SOURCES: dict[str, type[Source]] = {
+    ClassifierSource.kind: ClassifierSource,
     OwnModelSource.kind: OwnModelSource,
     OutputsSource.kind: OutputsSource,
     PretrainedSource.kind: PretrainedSource,

@@ -20,7 +20,9 @@ def test_fit_and_score_image_folders(command, tmp_path):
     write_images(tmp_path / "photos", images[:240], names)
     new = np.concatenate([images[240:], static(20, seed=0)])
     write_images(tmp_path / "incoming", new, [f"{row:02}.png" for row in range(40)])
-    assert "Encoder: cnn" in command("fit", "photos", "--out", "guard", "--epochs", 3).stdout
+    said = command("fit", "photos", "--out", "guard", "--epochs", 3).stdout
+    assert "Encoder: cnn" in said
+    assert "it holds embeddings, ids, the names of classes and categories, no thumbnails" in said
     printed = command("score", "guard", "incoming", "--fdr", 0.1, "--report", "r.html").stdout
     rows = read_scores(tmp_path / "scores.csv")
     assert list(rows[0]) == ["id", "score", "p_value", "is_ood", "prediction", "suspect", "reason"]

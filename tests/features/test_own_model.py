@@ -130,7 +130,7 @@ def test_an_own_model_refuses_another_pixel_scale():
     ("arguments", "message"),
     [
         ({"calibration": None}, "also pass calibration="),
-        ({"calibration": DATA[:50]}, "also in the data"),
+        ({"calibration": DATA[:50]}, "repeat fitted ones"),
         ({"model": LinenNet()}, "needs its weights"),
         ({"model": lambda key, x: np.asarray(x)}, "must work under jax.jit"),
         ({"model": lambda key, x: (x, x)}, "bnnood.Output"),

@@ -24,5 +24,6 @@ def adapt(model: Any) -> Adapter:
         return adapt_jax(model)
     raise BnnoodError(
         f"model is a {type(model).__name__}. Pass an nnx module, a linen (module, variables) "
-        "pair, a torch.nn.Module, the path of an ONNX file, or a function f(key, x)."
+        "pair, a torch.nn.Module, a fitted scikit-learn classifier, the path of an ONNX file, "
+        "or a function f(key, x)."
     )

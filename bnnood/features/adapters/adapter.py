@@ -181,9 +181,12 @@ def explained_failure(example: Any, advice: str) -> Iterator[None]:
     except (BnnoodError, MemoryError):
         raise
     except Exception as error:  # Whatever the user's code raises.
-        said = " ".join(str(error).split("\n\n")[0].split())[:300] or repr(error)
         arrays = (f"shape {x.shape} and type {x.dtype}" for x in jax.tree.leaves(example))
         raise BnnoodError(
-            f"The model failed on an input of {', with '.join(arrays)}: {said.rstrip('.')}. "
+            f"The model failed on an input of {', with '.join(arrays)}: {first_words(error)}. "
             f"{advice}"
         ) from error
+
+
+def first_words(error: Exception) -> str:
+    return (" ".join(str(error).split("\n\n")[0].split())[:300] or repr(error)).rstrip(".")
