@@ -1,5 +1,7 @@
 """Each column's role and type, from its name, its dtype and its values."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -189,6 +191,10 @@ AMOUNTS = RNG.integers(50, 3000, COUNT)
 )
 def test_numbers_with_one_unit_are_numbers(spelling):
     assert opened([spelling.format(x) for x in AMOUNTS]).array[:, 0].tolist() == AMOUNTS.tolist()
+
+
+def test_a_databases_decimals_are_never_ambiguous():
+    assert opened([Decimal("1.200"), Decimal("2.500")]).array[:, 0].tolist() == [1.2, 2.5]
 
 
 def test_durations_are_seconds_also_as_text():

@@ -20,7 +20,7 @@ FRAME = FRAME.assign(shop=np.repeat([1, 2], 20), town=["Orléans", "Nîmes"] * 2
 
 def write_workbook(path):
     with pd.ExcelWriter(path) as workbook:
-        pd.DataFrame().to_excel(workbook, sheet_name="empty")
+        pd.DataFrame({"by": ["Ann"]}).to_excel(workbook, sheet_name="cover")
         FRAME.to_excel(workbook, index=False, startrow=2, startcol=1)
         workbook.sheets["Sheet1"]["A1"] = "Orders of January"
 

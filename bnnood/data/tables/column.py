@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from decimal import Decimal
 from functools import cached_property
 from numbers import Real
 from typing import Any, Literal
@@ -64,6 +65,8 @@ class Column:
     def sample(self) -> list[Any]:
         """Of the cells that hold something."""
         present = self.series.dropna()
+        if len(present) <= _SAMPLED_ROWS:
+            return present.tolist()
         rows = np.random.RandomState(0).permutation(len(present))[:_SAMPLED_ROWS]
         return present.iloc[np.sort(rows)].tolist()
 
@@ -238,7 +241,7 @@ class Column:
     def _quantities(self) -> list[Quantity]:
         return [
             Quantity(float(cell), float(cell))
-            if isinstance(cell, Real)
+            if isinstance(cell, Real | Decimal)
             else quantity_of(text) or _NO_NUMBER
             for cell, text in zip(self._distinct, self._texts, strict=True)
         ]

@@ -65,24 +65,27 @@ def find_format(texts: Sequence[str], fitted: str = "") -> str:
     """The one that reads most of them. Of day first and month first, the one that spans less."""
     from pandas.tseries.api import guess_datetime_format
 
+    if fitted and not np.isnan(as_seconds(texts, fitted)).any():
+        return fitted
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # That the day comes first after all.
         guesses = [guess_datetime_format(x, first) for x in texts[:5] for first in (False, True)]
     formats = [x for x in guesses if x and not re.match("%Y.?%d", x)]
 
-    def merit(spelling: str) -> tuple[int, bool, float]:
+    def merit(spelling: str) -> tuple[int, float]:
         seconds = as_seconds(texts, spelling)
         read = seconds[~np.isnan(seconds)]
-        return len(read), spelling == fitted, -np.ptp(read) if len(read) else 0.0
+        return len(read), -np.ptp(read) if len(read) else 0.0
 
-    return max(dict.fromkeys(filter(None, [fitted, *_FORMATS_TO_TRY, *formats])), key=merit)
+    return max(dict.fromkeys([*_FORMATS_TO_TRY, *formats]), key=merit)
 
 
 def read_dates(texts: Sequence[str], spelling: str) -> np.ndarray:
     """Those in another format are read one by one."""
     seconds = as_seconds(texts, spelling)
     others = np.flatnonzero(np.isnan(seconds))
-    seconds[others] = as_seconds([texts[row] for row in others.tolist()], "mixed")
+    if len(others):
+        seconds[others] = as_seconds([texts[row] for row in others.tolist()], "mixed")
     return seconds
 
 

@@ -80,16 +80,19 @@ def _plain_partitioning() -> Any:
 def _read_json_lines(path: Path, encoding: str | None) -> Table:
     import pandas
 
-    lines = filter(str.strip, read_text(path, encoding).split("\n"))
-    try:
-        records = [{**json.loads(line)} for line in lines]
-        return Table(pandas.json_normalize(records), str(path))
-    except (ValueError, TypeError, RecursionError) as error:
-        raise _damaged(path, "one JSON object a line", error) from error
+    records = []
+    for number, line in enumerate(read_text(path, encoding).split("\n"), 1):
+        try:
+            records += [{**json.loads(line)}] if line.strip() else []
+        except (ValueError, TypeError, RecursionError) as error:
+            raise BnnoodError(
+                f"Line {number} of {path} is not a JSON object. Write one on each line."
+            ) from error
+    return Table(pandas.json_normalize(records), str(path))
 
 
 def _read_workbook(path: Path, _: str | None) -> Table:
-    """The first sheet that holds anything."""
+    """The fullest sheet, since the others tend to be covers and notes."""
     import pandas
 
     options = {"header": None, "dtype": object, "keep_default_na": False, "na_values": [""]}
@@ -98,16 +101,15 @@ def _read_workbook(path: Path, _: str | None) -> Table:
             _require_room(sum(member.file_size for member in archive.infolist()), path)
         with warnings.catch_warnings(), pandas.ExcelFile(path, engine="openpyxl") as workbook:
             warnings.simplefilter("ignore")  # About styles.
-            names = workbook.sheet_names
-            sheets = ((name, workbook.parse(name, **options)) for name in names)
-            name, sheet = next(((name, x) for name, x in sheets if not x.empty), ("", None))
+            sheets = workbook.parse(None, **options)
     except BnnoodError:
         raise
     except Exception as error:  # openpyxl passes on whatever its parsers raise.
         raise _damaged(path, "an Excel workbook", error) from error
-    if sheet is None:
+    name, sheet = max(sheets.items(), key=lambda item: item[1].count().sum())
+    if sheet.empty:
         raise BnnoodError(f"{path} is empty.")
-    if len(names) > 1:
+    if len(sheets) > 1:
         logger.info("Of the sheets of %s, %r is read.", path, name)
     sheet = sheet.set_axis(sheet.index + 1)
     header, below = _find_header(_first_rows(sheet[: 4 * SAMPLE_ROWS], path), path)
