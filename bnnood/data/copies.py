@@ -11,6 +11,7 @@ from bnnood.stats.permutation import standardised
 
 _NATURAL_SHARE = 0.1
 _FEW_OTHERS = 5
+_GRADES = 4
 NEAR_GAP = 0.3
 """Near copies are closer than this share of the distance to the next neighbour."""
 _CLASS_GAP = 0.1
@@ -38,15 +39,19 @@ def repeat_by_nature(rows: np.ndarray, prints: np.ndarray) -> bool:
     """Whether chance explains the repeats, as it does in a few columns with few values each.
 
     It does if the columns' values allow few other rows, or if rows still repeat once each column
-    has been shuffled on its own.
+    has been shuffled on its own. It also does if such rows have all degrees of rarity, as words do.
     """
     repeats = len(prints) - len(np.unique(prints))
     if rows.ndim != 2 or not repeats:
         return False
-    _, first_rows = np.unique(prints, return_index=True)
+    _, first_rows, counts = np.unique(prints, return_index=True, return_counts=True)
     distinct = rows[first_rows]
-    possible_rows = math.prod(len(np.unique(column)) for column in distinct.T)
-    if possible_rows <= _FEW_OTHERS * len(distinct):
+    values = [len(np.unique(column)) for column in distinct.T]
+    if math.prod(values) <= _FEW_OTHERS * len(distinct):
+        return True
+    once, twice = np.sum(counts == 1), np.sum(counts == 2)
+    is_graded = once >= 3 * twice > 0 and len(np.unique(counts)) >= _GRADES
+    if is_graded and 2 * np.mean(values) <= len(distinct):
         return True
     rng = np.random.RandomState(0)
     # Shuffling only the distinct rows keeps the copies from making their own values common.

@@ -188,9 +188,9 @@ def score_ordinary(
     prints = []
 
     def chunks(inputs: Inputs) -> Iterator[Encoded]:
-        for converted in detector.source.conversion.chunks(inputs):
+        for converted, encoded in detector.source.converted_and_encoded(inputs):
             prints.append(copies.fingerprints(converted))
-            yield detector.source.encode(converted)
+            yield encoded
 
     if is_stream_of_inputs(data):
         scored = score_stream(

@@ -66,8 +66,7 @@ def encode_training_set(
     pieces = []
     patches = None
     with progress_bar("Encoding" if source.name == "dinov2" else "Reading", len(inputs)) as bar:
-        for converted in source.conversion.chunks(inputs):
-            chunk = source.encode(converted)
+        for converted, chunk in source.converted_and_encoded(inputs):
             require_room(chunk.inputs[0].nbytes * len(inputs), inputs.name)
             pieces.append((chunk.inputs, copies.fingerprints(converted)))
             if chunk.patches is not None:
@@ -117,6 +116,7 @@ def _repeat_by_nature(
 ) -> bool:
     if source.conversion.kind == "image":
         return False
-    if source.conversion.levels:  # A category must count as one column.
+    # A category must count as one column, and a classifier's logits as none.
+    if source.conversion.levels or source.kind == "classifier":
         rows = np.concatenate(list(source.conversion.chunks(inputs)))
     return copies.repeat_by_nature(rows, fingerprints)
