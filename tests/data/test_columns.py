@@ -43,6 +43,8 @@ CLOCKS = {
     "row number": ROWS,
     "tickets": 5000 + RNG.integers(1, 400, COUNT).cumsum(),
     "tickets, some twice": with_one(ROWS + 100, 106),
+    "batches": ROWS // 10,
+    "weeks": DAYS.to_period("W").astype(str),
     "seconds": RNG.uniform(0.09, 0.11, COUNT).cumsum(),
     "Unix time": 1.7e9 + EVENTS,
     "Unix milliseconds": np.int64(1.7e12 + 1000 * EVENTS),
@@ -132,6 +134,8 @@ def test_a_measurement_stays_a_feature_though_the_rows_are_sorted_by_it(kind, co
         ("order_no", COUNTS, "feature"),
         ("x", 1.7e9 - RNG.exponential(1e7, COUNT), "time"),
         ("x", 1.5e9 + 1e8 * NOISE, "feature"),
+        ("x", np.where(ROWS % 3, "unknown", MONTHS.strftime("%Y-%m")), "time"),
+        ("x", [f"{row} {'ABCDEFGH'[row % 8]}ton Road" for row in ROWS], "text"),
         ("day", ROWS // 50, "time"),
         ("response_time", np.sort(NOISE), "feature"),
         ("x", [f"10:{row // 60:02}:{row % 60:02}" for row in ROWS // 3], "time"),
@@ -187,7 +191,8 @@ AMOUNTS = RNG.integers(50, 3000, COUNT)
 
 
 @pytest.mark.parametrize(
-    "spelling", ["{}ms", "{} KG", "USD {}", "${:,}.00", "{}%", "{} °C", "{:,}", "{} km/h"]
+    "spelling",
+    ["{}ms", "{} KG", "USD {}", "${:,}.00", "{}%", "{} °C", "{:,}", "{} m³/h", "{} sq ft"],
 )
 def test_numbers_with_one_unit_are_numbers(spelling):
     assert opened([spelling.format(x) for x in AMOUNTS]).array[:, 0].tolist() == AMOUNTS.tolist()
@@ -224,6 +229,7 @@ def test_a_cell_is_a_word_or_has_a_value(text):
     ("cells", "message"),
     [
         (with_one([f"{x}ms" for x in AMOUNTS], "2s"), "Column x .* several units: ms, s"),
+        ([f"{x} {('kg', 'lb')[x % 2]}" for x in ROWS % 9], "several units: kg, lb"),
         ([f"{x + 1000:,}" for x in AMOUNTS], "ambiguous"),
         (with_one(COUNTS, "few"), "Row 7 .* column x holds 'few', among numbers"),
         (with_one(COUNTS, "1O"), "Row 7 .* column x holds '1O', among numbers"),

@@ -12,11 +12,12 @@ TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 
 _CURRENCY_CODES = "usd|eur|gbp|jpy|chf|cny|rmb|inr|cad|aud|nzd|sek|nok|dkk|pln|czk|huf|brl|mxn|zar"
 _CURRENCY = rf"[a-z]{{0,2}}\$|[£¥\u20a0-\u20bf]|{_CURRENCY_CODES}|krw|sgd|hkd|rub|try|aed|rs\.?|kr"
-_LETTER = r"[^\W\d_]|[%‰°$£¥\u20a0-\u20bf]"
+_LETTER = r'[^\W\d_]|[%‰°"$£¥\u20a0-\u20bf]'
+_UNIT_WORD = rf"/?(?:{_LETTER})(?:{_LETTER}|[/.·]|[23](?=/|$)){{0,11}}"
 _QUANTITY = re.compile(
     rf"(?P<sign>[-+]?) ?(?P<before>{_CURRENCY})? ?(?P<later_sign>[-+]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*[\d.,])?)(?P<exponent>e[-+]?\d+)?"
-    rf" ?(?P<after>/?(?:{_LETTER})(?:{_LETTER}|[/.·]){{0,11}}[23]?)?"
+    rf"(?!(?:st|nd|rd|th)\b) ?(?P<after>{_UNIT_WORD}(?: {_UNIT_WORD})?)?"
 )
 _WITH_POINT = re.compile(r"(\d*|[1-9]\d{0,2}((,\d\d)*[,' ]\d{3})+)(\.\d*)?")
 _WITH_COMMA = re.compile(r"(\d*|[1-9]\d{0,2}([.' ]\d{3})+)(,\d*)?")

@@ -57,7 +57,9 @@ class Column:
         texts = [text for cell in self.sample if (text := plain_text(str(cell))) not in GAPS]
         if not texts:
             return "text" if self.categories[1] else "empty"
-        if 2 * sum(map(dates.is_date, texts)) > len(texts):
+        found = list(filter(dates.is_date, texts))
+        # One word may stand for many unknown dates.
+        if 2 * len(found) > len(texts) or 2 * len(set(found)) > len(set(texts)) + 1:
             return "date"
         return "number" if _are_numbers(texts) else "text"
 
@@ -125,7 +127,7 @@ class Column:
     def date_format(self, fitted: str = "") -> str:
         if dates.holds_dates(self.series):
             return fitted
-        return dates.find_format([str(cell).strip() for cell in self.sample], fitted)
+        return dates.find_format([*map(dates.as_text, self.sample)], fitted)
 
     def times(self, fitted_format: str = "") -> np.ndarray:
         """In seconds if they are dates. NaN for whatever is neither a date nor a number."""
@@ -134,7 +136,7 @@ class Column:
         if self.type != "date":
             seconds = dates.read_digits(self.rough_numbers)
             return self.rough_numbers if seconds is None else seconds
-        texts = [str(cell).strip() for cell in self._distinct]
+        texts = [*map(dates.as_text, self._distinct)]
         return self._by_row(dates.read_dates(texts, self.date_format(fitted_format)))
 
     def _read_numbers(self, unit: str, size: float | None) -> np.ndarray:
@@ -300,7 +302,8 @@ def _are_numbers(texts: list[str]) -> bool:
         return len(units) <= _MOST_UNITS and not (units and words > len(texts) / 4)
     if words and (units or not TRUTH_VALUES.keys().isdisjoint(texts)):
         return words == 1 and len(values) > 3
-    if len(units) > 1:  # Such as 1st and 2nd, unless nearly all have one unit.
-        return max(units.values()) >= (1 - _STRAY_SHARE) * len(texts)
+    if len(units) > 1:  # A few choices, such as 500MB and 1GB, are categories.
+        is_one_slip = max(units.values()) >= (1 - _STRAY_SHARE) * len(texts)
+        return is_one_slip or len(units) <= _MOST_UNITS < len(values)
     is_code = len(values) <= 3 < len(texts) and any(x.isalpha() and not x[1:] for x in units)
     return words <= max(1, _STRAY_SHARE * len(texts)) and not is_code  # As 4G and 5G are.

@@ -32,7 +32,7 @@ _SHAPES = (
 _DATE = re.compile(
     rf"([a-z]{{3,9}}day,? |[a-z]{{3}},? )?({'|'.join(_SHAPES)})(,?[-+_/: t][\d a].*)?"
 )
-_FORMATS_TO_TRY = ("ISO8601", "%b-%y", "%b %y")
+_FORMATS_TO_TRY = ("ISO8601", "%b-%y", "%b %y", "%d/%b/%Y:%H:%M:%S %z")
 _DIGITS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _MOST = 0.95
 
@@ -40,6 +40,11 @@ _MOST = 0.95
 def is_date(text: str) -> bool:
     """Of plain text. pandas would also take `12` or `may` for one."""
     return bool(_DATE.fullmatch(text))
+
+
+def as_text(cell: Any) -> str:
+    """Of a week, which pandas writes as `2024-01-01/2024-01-07`, the start."""
+    return re.sub(r"/\d{4}-\d\d-\d\d$", "", str(cell).strip())
 
 
 def holds_dates(values: Any) -> bool:

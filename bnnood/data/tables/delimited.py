@@ -106,6 +106,8 @@ class DelimitedFile:
                 )
             except pandas.errors.ParserError as error:
                 raise BnnoodError(f"Cannot read {self.path} as a table. {error}") from error
+        if not isinstance(frame.index, pandas.RangeIndex):  # It was made of surplus cells.
+            raise BnnoodError(f"The rows of {self.path} differ in length. Check their quotes.")
         return frame.set_axis(frame.index + first_line)
 
 

@@ -12,6 +12,7 @@ from bnnood.data.tables.dates import read_digits
 FEWEST_ROWS = 10
 _FEWEST_TO_JUDGE_SPREAD = 50
 _SCREENED_ROWS = 200
+_FEWEST_BATCHES = 20
 _MOST = 0.95
 _CHANCE = 1e-4
 _EVEN_SPREAD = 0.38
@@ -25,9 +26,9 @@ _FEW_YEARS = 2000
 
 def is_running_number(values: np.ndarray) -> bool:
     """As 1, 2, 3 in any order, tickets with gaps between them, or the seconds since a start."""
-    distinct = np.unique(values)
+    distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) < max(FEWEST_ROWS, 0.75 * len(values)):
-        return False
+        return _are_equal_batches(counts) and is_ordered(values) and _has_steady_steps(distinct)
     if is_ordered(values) and _has_steady_steps(values):
         return True
     if not is_whole(values):
@@ -80,6 +81,12 @@ def _has_steady_steps(values: np.ndarray) -> bool:
         return False
     gaps = np.sort(np.diff(np.sort(values)))[: int(_MOST * len(values))]
     return bool(gaps.std() < min(0.65, 0.84 - 2.2 / len(values) ** 0.5) * gaps.mean())
+
+
+def _are_equal_batches(counts: np.ndarray) -> bool:
+    """As in 1, 1, 2, 2, 3, 3. The counts of draws have a variance as large as their mean."""
+    inner = counts[1:-1]
+    return len(counts) >= _FEWEST_BATCHES and inner.min() > 1 and inner.var() < inner.mean() / 10
 
 
 def _has_too_few_ties(values: np.ndarray, distinct: np.ndarray) -> bool:

@@ -185,7 +185,7 @@ def _is_time_of_day(column: Column) -> bool:
     if column.is_native or not re.fullmatch(r"\d\d?:[\d:.]+", str(column.sample[0]).strip()):
         return False
     values = column.rough_numbers
-    return bool(_CLOCK_NAME.fullmatch(column.name)) or keys.is_ordered(values[~np.isnan(values)])
+    return bool(_CLOCK_NAME.fullmatch(column.name)) or keys.is_ordered(values[np.isfinite(values)])
 
 
 def _clock(
