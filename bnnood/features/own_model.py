@@ -78,7 +78,8 @@ class OwnModelSource(Source):
             return cls(call=several[0], conversion=several[1], adapter=adapter, named=named)
         inputs.require_one_array()
         are_pixels = inputs.array is None or (inputs.are_images and inputs.array.dtype == np.uint8)
-        processor = adapter.preprocessor() if is_stated or are_pixels else None
+        lacks_settings = (is_stated or are_pixels) and any(value is None for value in stated)
+        processor = adapter.preprocessor() if lacks_settings else None
         if inputs.array is not None and not is_stated and processor is None:
             return cls(conversion=survey.for_own_model(inputs), adapter=adapter, named=named)
         conversion, scaling = normalisation.for_images(

@@ -144,7 +144,7 @@ def _evaluation_mode(model: Any) -> list[Dropout]:
 def _find_layers(graph: Any) -> tuple[list[Layer], dict[str, Layer]]:
     """The layers, each named after its node, and the graph's tensor for each name in a trace."""
     constants = _constants(graph)
-    readers = {source: node for node in graph.node for source in node.input}
+    readers = {(source, node.op_type): node for node in graph.node for source in node.input}
     unquantised = {
         x.output[0]: x.input[0] for x in graph.node if x.op_type == "DynamicQuantizeLinear"
     }
@@ -169,14 +169,14 @@ def _find_layers(graph: Any) -> tuple[list[Layer], dict[str, Layer]]:
     return layers, tensors
 
 
-def _finished(node: Any, readers: dict[str, Any], constants: dict[str, Any]) -> str:
+def _finished(node: Any, readers: dict[tuple[str, str], Any], constants: dict[str, Any]) -> str:
     """A layer's output, after any nodes that scale it back from integers and add its bias."""
     steps = ["Cast", "Mul"] if node.op_type in _INTEGER_PRODUCTS else []
     steps += ["Add"] if node.op_type in (*_PRODUCTS, *_INTEGER_PRODUCTS) else []
     output = node.output[0]
     for step in steps:
-        reader = readers.get(output)
-        if reader is None or reader.op_type != step:
+        reader = readers.get((output, step))
+        if reader is None:
             break
         if step != "Add" or constants.keys() & set(reader.input):
             output = reader.output[0]
