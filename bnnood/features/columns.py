@@ -8,7 +8,7 @@ import numpy as np
 EMBEDDING_WIDTH = 32
 """Narrower arrays are tables. So are wider ones whose values repeat."""
 _SKEWED = 2.0
-_SKEW_KNEE = 4.0
+_SKEW_KNEE = 2.0
 """In mean deviations from the median. Beyond it, a skewed column is taken in logarithms."""
 _MOST_LEVELS = 50
 _SEEN_ONCE_SHARE = 0.01

@@ -22,7 +22,7 @@ from bnnood.ood.contract import fix_keys
 from bnnood.ood.detector import Detector, calibrated
 from bnnood.ood.fitting.plan import Plan
 from bnnood.ood.fitting.source_training import train_source
-from bnnood.ood.fitting.strangers import beyond_gap, find_strangers, remoteness
+from bnnood.ood.fitting.strangers import find_strangers, gross_among, remoteness
 from bnnood.ood.fitting.training_set import EncodedTrainingSet, index_reference
 from bnnood.ood.methods import default
 from bnnood.ood.scoring.scorer import finish
@@ -72,7 +72,8 @@ def fit_cross(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> D
     for name, weight in weights.items():
         view = VIEWS[name]
         learned, findings[name] = view.cross_fit(view, view.vectors(outputs), folds)
-        ordinary_scores = np.delete(findings[name].score, strangers)
+        scores = findings[name].score
+        ordinary_scores = np.delete(scores, gross_among(strangers, scores))
         views[name] = default.fitted_view(learned, ordinary_scores, weight)
 
     keys = fix_keys(method_key, source.model, DRAWS)
@@ -85,7 +86,7 @@ def fit_cross(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> D
 
     held_out = finish(default.add_up(views, findings), classes, training_set.unseen)
     held_out = held_out._replace(sample=sample_of(encoded))
-    set_aside = np.intersect1d(strangers, beyond_gap(held_out, len(strangers)))
+    set_aside = gross_among(strangers, held_out.seen_score)
     kept = np.delete(np.arange(len(encoded)), set_aside)
     return calibrated(
         detector,

@@ -14,7 +14,7 @@ from bnnood.ood.contract import Reference
 from bnnood.ood.detector import Detector, calibrated
 from bnnood.ood.fitting.plan import Plan
 from bnnood.ood.fitting.source_training import train_source
-from bnnood.ood.fitting.strangers import beyond_gap, find_strangers, remoteness
+from bnnood.ood.fitting.strangers import find_strangers, gross_among, remoteness
 from bnnood.ood.fitting.training_set import EncodedTrainingSet, index_reference
 from bnnood.ood.methods import METHODS
 from bnnood.ood.scoring.scorer import Scored, Scorer
@@ -60,8 +60,8 @@ def fit_split(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> D
 
     rows = splits.calibration
     held_out = _score(detector, Encoded(encoded[rows], unseen=training_set.unseen[rows]))
-    is_gross = np.isin(np.arange(len(rows)), beyond_gap(held_out, np.isin(rows, strangers).sum()))
-    kept = np.flatnonzero(~(is_gross & np.isin(rows, strangers)))
+    gross = gross_among(np.flatnonzero(np.isin(rows, strangers)), held_out.seen_score)
+    kept = np.delete(np.arange(len(rows)), gross)
     dependence = training_set.dependence.of(rows[kept])
     return calibrated(detector, held_out.of(kept), plan.per_class, dependence)
 

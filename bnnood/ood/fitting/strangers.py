@@ -4,15 +4,14 @@ import numpy as np
 
 from bnnood.data.dependence import Dependence
 from bnnood.features.columns import robust_scaling
-from bnnood.ood.calibration import UNSEEN_SCORE
-from bnnood.ood.scoring.scorer import Scored
 from bnnood.stats.nearest import nearest_unrelated
 from bnnood.stats.tail import count_beyond_gap
 
-_DEPTH = 1 / 30
+_DEPTH = 1 / 20
 """Of the reference. Strangers that are fewer than this cannot be each other's neighbours."""
 _BANK_SIZE = 1500
-_FENCE = 3.0
+_FENCE = 2.5
+_FEW_VALUES = 10
 _UPPER_QUARTILE = 0.6745
 """Of the standard normal distribution."""
 _MOST_SHARE = 0.03
@@ -26,7 +25,11 @@ def remoteness(
     """Each point's distance to a distant neighbour in `bank`, which is rows in random order."""
     bank = bank[:_BANK_SIZE]
     centre, scale = robust_scaling(points[bank])
-    scaled = np.divide(points - centre, scale, np.zeros_like(points), where=scale > 0)
+    # A rare category or count makes a row remote, and is still ordinary.
+    is_measured = (
+        np.count_nonzero(np.diff(np.sort(points[bank], axis=0), axis=0), axis=0) >= _FEW_VALUES
+    )
+    scaled = np.divide(points - centre, scale, np.zeros_like(points), where=is_measured)
     depth = max(2, round(_DEPTH * len(bank)))
     distances = nearest_unrelated(scaled, dependence.groups, bank, depth, "Surveying").distances
     # Where the classes are many, such a neighbour would be of another class.
@@ -44,13 +47,13 @@ def find_strangers(measures: list[np.ndarray], classes: np.ndarray) -> np.ndarra
     return oddest[oddness[oddest] > _FENCE]
 
 
-def beyond_gap(held_out: Scored, most: int) -> np.ndarray:
-    """The rows whose scores stand so far above all others that they must not calibrate.
+def gross_among(strangers: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Those whose held-out scores stand so far above all others that they must not calibrate.
 
     If they are ordinary after all, false alarms rise by their share. So this takes more evidence.
     """
-    scores = held_out.score - UNSEEN_SCORE * (held_out.unseen >= 0)
-    return np.argsort(-scores, kind="stable")[: count_beyond_gap(scores, most)]
+    highest = np.argsort(-scores, kind="stable")[: count_beyond_gap(scores, len(strangers))]
+    return np.intersect1d(strangers, highest)
 
 
 def _standardised(distances: np.ndarray, classes: np.ndarray) -> np.ndarray:

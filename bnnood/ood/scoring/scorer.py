@@ -40,6 +40,11 @@ class Scored(NamedTuple):
     sample: Sample | None = None
     """Unlike the rest, it has only some of the inputs."""
 
+    @property
+    def seen_score(self) -> np.ndarray:
+        """Without what anything unseen added."""
+        return self.score - UNSEEN_SCORE * (self.unseen >= 0)
+
     def of(self, rows: np.ndarray) -> Self:
         """`rows` must ascend."""
         assert self.sample is not None

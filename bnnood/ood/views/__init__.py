@@ -46,9 +46,9 @@ VIEWS: dict[str, View] = {
     # Mildly odd colours say nothing about a new class, and would only blur the other views.
     "channels": network.CHANNELS.weighted(network=_if_early_layers(True, 3, floor=1.5)),
     # Of frozen features.
-    "distance": distance.DISTANCE.weighted(photographs=1, table=0.5),
+    "distance": distance.DISTANCE.weighted(photographs=1, table=1),
     "angle": distance.ANGLE.weighted(embeddings=2),
-    "local": local.LOCAL.weighted(table=1),
+    "local": local.LOCAL.weighted(table=0.5),
     # It alone sees an embedding's length, which says little until it is extreme.
     "class": classes.CLASS.weighted(photographs=0.5, embeddings=ViewWeight(2, floor=2)),
     "class angle": classes.CLASS_ANGLE.weighted(embeddings=1),
