@@ -34,9 +34,11 @@ PRESETS = {"laptop": Preset()}
 def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
     rng = np.random.default_rng(seed)
     out.mkdir(parents=True, exist_ok=True)
+    patterns = rng.integers(0, 128, (10, 1, 1, 3), np.uint8)
     for name, count in (("train", preset.fitted), ("new", preset.scored), ("one", 1)):
-        images = rng.integers(0, 256, (count, 32, 32, 3), np.uint8)
-        np.savez(out / f"{name}.npz", image=images, label=rng.integers(0, 10, count))
+        labels = rng.integers(0, 10, count)
+        images = patterns[labels] + rng.integers(0, 128, (count, 32, 32, 3), np.uint8)
+        np.savez(out / f"{name}.npz", image=images, label=labels)
     _seconds("none", _PAPER, out)
     rows = []
     for kernel, (job, command) in JOBS.items():

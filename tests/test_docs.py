@@ -73,7 +73,6 @@ def test_every_python_example_asserts_something_or_has_a_check():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
-@pytest.mark.filterwarnings("ignore:Calibrating on a share")
 @patch.dict(METHODS)
 def test_python_examples_do_what_they_say(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -4,14 +4,15 @@ import json
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from spoilers import score_noise
 from synthetic import SPOT, blobs, plates, write_images
 
 import bnnood
 from bnnood import BnnoodError
-from experiments import defects, new_classes, photo_cost, tables
-from experiments.lib import rivals
+from experiments import defects, new_classes, photo_cost, sensor_logs, tables
+from experiments.lib import hard_cases, rivals
 from experiments.lib.mmd import MmdTest
 
 pytestmark = pytest.mark.slow
@@ -99,13 +100,37 @@ def test_the_table_study_tells_a_detector_from_noise(is_spoiled, tmp_path, monke
         assert 0.01 < row["false_5"] < 0.1
 
 
+def test_planted_anomalies_are_fitted_and_not_tested(tmp_path):
+    parts = {"train/good": 40, "test/good": 2, "test/spot": 5}
+    for name, count in parts.items():
+        write_images(tmp_path, plates(count, 0), [f"{name}/{row}.png" for row in range(count)])
+    fitted, _, outliers = defects._with_dirt(defects._open(tmp_path), 0.05, seed=0)
+    planted = {name.removeprefix("test/") for name in fitted.ids if name.startswith("test/")}
+    assert (len(fitted), len(planted), len(outliers)) == (40, 2, 3)
+    assert not planted & set(outliers.ids)
+
+
+def test_the_log_study_shows_what_leaving_one_row_out_costs(tmp_path):
+    rows = hard_cases.in_time_order(np.random.default_rng(0), 1000, memory=0.95).fitted
+    is_faulty = np.arange(1000) >= 900
+    rows[is_faulty] += 5
+    log = pd.DataFrame(rows).add_prefix("sensor ").assign(anomaly=is_faulty.astype(float))
+    log.index = pd.date_range("2020-03-09", periods=1000, freq="s", name="datetime")
+    (tmp_path / "data").mkdir()
+    log.to_csv(tmp_path / "data" / "0.csv", sep=";")
+    found = by_method(sensor_logs, sensor_logs.Preset(), tmp_path)
+    assert found["default"]["false_alarms"] < 0.15
+    assert found["default"]["caught"] > 0.9
+    assert found["5-NN, leaving one out"]["false_alarms"] > 0.5
+
+
 def test_the_mahalanobis_rival_is_calibrated_with_fewer_rows_than_columns():
     fitted, new = np.random.default_rng(0).normal(size=(2, 100, 150))
     scores = rivals.mahalanobis(fitted, np.arange(100) % 2, new, new)
     assert 0.3 < np.mean(scores.ordinary > np.median(scores.calibration)) < 0.65
 
 
-@pytest.mark.parametrize("study", [defects, new_classes, tables])
+@pytest.mark.parametrize("study", [defects, new_classes, sensor_logs, tables])
 def test_an_empty_folder_says_where_to_get_data(study, tmp_path):
     with pytest.raises(BnnoodError, match=r"Found no data .* --data-dir"):
         study.run(study.Preset(), tmp_path, tmp_path / "out", 0)
