@@ -103,7 +103,8 @@ def judge_labels(
     probabilities = softmax(verdict.logits, axis=1)
     labelled = probabilities[is_judged]
     errors = transitions.fit_transitions(labelled, given, verdict.noise)
-    beliefs[np.ix_(is_judged, judged)] = transitions.posterior(labelled, given, errors)
+    evened = transitions.without_rarity(labelled, given)
+    beliefs[np.ix_(is_judged, judged)] = transitions.posterior(evened, given, errors)
     beliefs[np.ix_(targets < 0, judged)] = probabilities[targets < 0]
     entropies = [
         entr(softmax(verdict.logits + verdict.network_weight * (draw - network), axis=1)).sum(1)

@@ -11,6 +11,8 @@ _IMAGINED_LABELS = 20
 """For each class. They follow the noise of all classes together, which steadies a small one."""
 _LEAST_NOISE = 0.005
 _LEAST_CHANCE = 1e-30
+_RARE = 4
+"""How many times smaller than the largest a class must be, to count as rare."""
 _SEPARATIONS = np.linspace(0, 8, 81)
 _LOW = 0.1
 _ALLOWANCE = 2.0
@@ -46,6 +48,18 @@ def expected_counts(beliefs: np.ndarray, given: np.ndarray) -> np.ndarray:
 def posterior(probabilities: np.ndarray, given: np.ndarray, transitions: np.ndarray) -> np.ndarray:
     joint = (probabilities + _LEAST_CHANCE) * transitions.T.astype(np.float32)[given]
     return joint / joint.sum(axis=1, keepdims=True)
+
+
+def without_rarity(probabilities: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """With each input's own class made about as common as the largest, if it is rare.
+
+    Where a rare class overlaps a common one, its rarity alone would speak against its every label.
+    """
+    sizes = np.bincount(given)
+    factor = np.maximum(sizes.max() / sizes[given] - (_RARE - 1), 1)
+    evened = probabilities.copy()
+    evened[np.arange(len(given)), given] *= factor
+    return evened
 
 
 def margins(logits: np.ndarray) -> np.ndarray:

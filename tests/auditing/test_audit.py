@@ -88,10 +88,26 @@ def test_no_input_is_vouched_for_by_its_copies_or_its_group():
     rng = np.random.default_rng(0)
     centres, labels = rng.normal(size=(60, 8)).repeat(5, 0), rng.integers(0, 3, 60).repeat(5)
     relatives = centres + rng.normal(0, 0.3, centres.shape)
+    order = rng.permutation(300)
+    relatives, centres, labels = relatives[order], centres[order], labels[order]
     assert bnnood.audit(relatives, labels).workings.skill > 0.5
-    for rows, groups in ((relatives, np.arange(300) // 5), (centres, None)):
+    for rows, groups in ((relatives, order // 5), (centres, None)):
         with pytest.warns(BnnoodWarning, match="better than chance"):
             assert bnnood.audit(rows, labels, groups=groups).label_issue.mean() < 0.05
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_rare_class_inside_a_common_one_keeps_its_labels_but_not_wrong_ones(seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.choice(3, 600, p=[0.48, 0.48, 0.04])
+    centres = np.array([[5, 0, 0], [0, 5, 0], [5, 0, 2]]) @ np.eye(3, 8)
+    rows = centres[labels] + rng.normal(size=(600, 8))
+    wrong = np.flatnonzero(labels == 1)[:3]
+    is_rare = labels == 2
+    labels[wrong] = 2
+    found = bnnood.audit(rows, labels)
+    assert not found.label_issue[is_rare].any()
+    assert found.label_issue[wrong].all()
 
 
 def test_overlapping_classes_are_ambiguous_and_not_wrong():

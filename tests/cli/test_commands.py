@@ -53,7 +53,7 @@ def test_a_new_process_gives_the_same_scores_under_any_global_settings(
 def test_embeddings_from_a_table_then_recalibration(command, tmp_path):
     np.savetxt(tmp_path / "train.csv", blobs(100, seed=0)[0], delimiter=";")
     np.save(tmp_path / "later.npy", blobs(150, seed=1)[0])
-    assert "Warning: Calibrating on" in command("fit", "train.csv", "--out", "guard").stderr
+    assert not command("fit", "train.csv", "--out", "guard").stderr
     command("recalibrate", "guard", "later.npy", "--out", "guard")
     assert len(bnnood.load(tmp_path / "guard").calibration_scores) == 150
 

@@ -88,8 +88,7 @@ def test_the_units_of_embeddings_do_not_matter(embedding_detector, factor):
 @pytest.mark.parametrize("names", [[0, 2, 7, 9], ["cat", "dog", "émeu", "lone"]])
 def test_predictions_use_the_users_labels_even_with_a_class_of_one(names):
     labels = np.array(names)[np.append(CLASSES[:-1], 3)]
-    with pytest.warns(BnnoodWarning, match=f"class {names[3]} is only 0.2%"):
-        detector = bnnood.fit(DATA, labels)
+    detector = bnnood.fit(DATA, labels)
     assert detector.score(5 * np.eye(3, 8)).prediction.tolist() == names[:3]
 
 
@@ -144,13 +143,15 @@ def test_an_overflowing_row_never_passes_as_ordinary(embedding_detector):
 
 
 def test_one_input_says_when_its_level_is_out_of_reach(embedding_detector):
-    with pytest.warns(BnnoodWarning, match="needs 999 calibration inputs"):
-        assert not embedding_detector.score(np.full(8, 50)).flag(fdr=0.001).any()
+    with pytest.raises(BnnoodError, match="needs 999 calibration inputs"):
+        embedding_detector.score(np.full(8, 50)).flag(fdr=0.001)
 
 
-def test_embeddings_without_calibration_data_get_a_caution():
-    with pytest.warns(BnnoodWarning, match="trained on the same inputs"):
-        bnnood.fit(DATA)
+@pytest.mark.parametrize("width", [8, 40])
+def test_only_embeddings_are_asked_if_they_are_of_training_data(width, caplog):
+    with caplog.at_level("INFO", "bnnood"):
+        bnnood.fit(blobs(100, seed=0, width=width)[0])
+    assert ("own training data" in caplog.text) == (width == 40)
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_a_photographs_score_does_not_depend_on_its_batch(detector):
 
 def test_the_report_shows_the_heat_map_and_three_ordinary_images(detector, tmp_path):
     result = detector.score(SPOTTED[0])
-    bnnood.write_report(result, tmp_path / "report.html", fdr=0.001)
+    bnnood.write_report(result, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert page.count("where it is unusual") == 1
     assert page.count("data:image/jpeg") == 3

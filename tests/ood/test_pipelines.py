@@ -137,7 +137,7 @@ def test_evaluate_tells_a_useful_guard_from_a_useless_one(command, embedding_det
 
 def test_evaluate_notices_inputs_that_the_detector_has_seen(embedding_detector):
     outliers = blobs(20, seed=6)[0] + 3
-    with pytest.raises(BnnoodError, match="hides false alarms"):
+    with pytest.raises(BnnoodError, match="600 of the 600 ordinary inputs repeat"):
         bnnood.evaluate(embedding_detector, blobs(600, seed=0)[0], outliers)
     with pytest.warns(BnnoodWarning, match="right by construction"):
         bnnood.evaluate(embedding_detector, blobs(400, seed=1)[0], outliers)

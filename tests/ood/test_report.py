@@ -48,10 +48,11 @@ def test_arrays_get_thumbnails_and_embeddings_a_table(image_detector, embedding_
     bnnood.write_report(images, tmp_path / "images.html", alpha=0.1)
     sources = Page(tmp_path / "images.html").sources
     assert sum(source.startswith("data:image/png") for source in sources) == 1 + 48
-    bnnood.write_report(embedding_detector.score(np.zeros(8)), tmp_path / "rows.html", fwer=0.001)
-    page = Page(tmp_path / "rows.html")
-    assert page.tags.count("tr") == 2
-    assert "needs 999 calibration inputs" in page.text
+    row = embedding_detector.score(np.zeros(8))
+    bnnood.write_report(row, tmp_path / "rows.html", fwer=0.01)
+    assert Page(tmp_path / "rows.html").tags.count("tr") == 2
+    with pytest.raises(bnnood.BnnoodError, match="needs 999 calibration inputs"):
+        bnnood.write_report(row, tmp_path / "rows.html", fwer=0.001)
 
 
 @pytest.mark.parametrize(

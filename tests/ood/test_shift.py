@@ -25,8 +25,7 @@ def classes_of(count, seed, among=20):
 
 @pytest.fixture(scope="module")
 def detector():
-    with pytest.warns(bnnood.BnnoodWarning, match="Calibrating on"):
-        return bnnood.fit(*classes_of(800, seed=0), epochs=2)
+    return bnnood.fit(*classes_of(800, seed=0), epochs=2)
 
 
 def test_four_of_twenty_classes_is_a_changed_mix(detector):

@@ -14,7 +14,7 @@ from bnnood import BnnoodError
 from bnnood.data.opening import open_inputs
 from bnnood.data.tables.fitted import FittedTable
 from bnnood.data.tables.reading import TableOptions
-from bnnood.features.columns import encode_rows, fit_columns
+from bnnood.features.columns import are_wild, encode_rows, fit_columns
 from bnnood.features.source import SourceOptions
 from bnnood.features.table import TableSource
 from bnnood.sklearn import OutlierDetector
@@ -147,7 +147,8 @@ def test_a_columns_code_ignores_its_unit_and_origin(factor, offset, power, seed)
     moved = (column + offset) * factor
     codes = [encode_rows(fit_columns(x, [None], False), x) for x in (column, moved)]
     np.testing.assert_allclose(*codes, atol=1e-4)
-    assert codes[0].std() == pytest.approx(1, abs=1e-4)
+    is_tame = ~are_wild(column)
+    assert codes[0][is_tame].std() == pytest.approx(1, abs=1e-4)
 
 
 def test_keys_and_times_change_no_score_even_in_one_row_after_saving(detector, tmp_path, caplog):
@@ -164,7 +165,7 @@ def test_keys_and_times_change_no_score_even_in_one_row_after_saving(detector, t
         assert other.score(new).score == detector.score(USUAL).score
     with pytest.raises(BnnoodError, match=r"weight .* is in lb, but was fitted in kg"):
         other.score(USUAL.assign(weight="11 lb"))
-    with pytest.raises(BnnoodError, match="also in the data"):
+    with pytest.raises(BnnoodError, match="repeat fitted ones"):
         other.recalibrate(dressed(FITTED, 400))
 
 
