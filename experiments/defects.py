@@ -125,7 +125,8 @@ def _with_dirt(parts: tuple[Inputs, ...], share: float, seed: int) -> tuple[Inpu
     for row, name in zip(rng.permutation(len(names)), planted, strict=False):
         names[row] = f"test/{name}"
     left = [name for name in outliers.ids if name not in planted]
-    dirty = replace(fitted, ids=names, folder=fitted.folder.parent)
+    # In a folder, `train` and `test` would name two classes.
+    dirty = Inputs(fitted.name, names, pictures=[fitted.folder.parent / name for name in names])
     return dirty, ordinary, replace(outliers, ids=left)
 
 

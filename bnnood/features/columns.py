@@ -8,6 +8,8 @@ import numpy as np
 EMBEDDING_WIDTH = 32
 """Narrower arrays are tables. So are wider ones whose values repeat."""
 _SKEWED = 2.0
+_BULK = (0.03, 0.97)
+_SKEWED_BULK = 0.5
 _SKEW_KNEE = 2.0
 """In mean deviations from the median. Beyond it, a skewed column is taken in logarithms."""
 _MOST_LEVELS = 50
@@ -153,13 +155,24 @@ def _scaling(values: np.ndarray, is_unit: bool) -> tuple[float, float, float, fl
         is_far = abs(median) > _FAR_FROM_ZERO * values.std()
         return median, 0.0, median if is_far else 0.0, values.std()
     values = values[~are_wild(values[:, None])[:, 0]]
-    skewness = np.mean(((values - values.mean()) / values.std()) ** 3)
-    is_two_valued = np.all((values == values.min()) | (values == values.max()))
-    if abs(skewness) <= _SKEWED or is_two_valued:
+    if not _is_skewed(values):
         return median, 0.0, values.mean(), values.std()
     knee = _SKEW_KNEE * np.mean(np.abs(values - median))
     tamed = np.arcsinh((values - median) / knee)
     return median, knee, tamed.mean(), tamed.std()
+
+
+def _is_skewed(values: np.ndarray) -> bool:
+    """A few outliers skew any column, and taking logarithms for their sake would hide them."""
+    is_two_valued = np.all((values == values.min()) | (values == values.max()))
+    if is_two_valued or _skewness(values) <= _SKEWED:
+        return False
+    bulk = values.clip(*np.quantile(values, _BULK))
+    return not np.ptp(bulk) or _skewness(bulk) > _SKEWED_BULK
+
+
+def _skewness(values: np.ndarray) -> float:
+    return abs(float(np.mean(((values - values.mean()) / values.std()) ** 3)))
 
 
 def _flags(columns: Columns, rows: np.ndarray) -> np.ndarray:

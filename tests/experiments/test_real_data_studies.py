@@ -11,6 +11,7 @@ from synthetic import SPOT, blobs, plates, write_images
 
 import bnnood
 from bnnood import BnnoodError
+from bnnood.data.labels import given_labels
 from experiments import defects, new_classes, photo_cost, sensor_logs, tables
 from experiments.lib import hard_cases, rivals
 from experiments.lib.mmd import MmdTest
@@ -108,6 +109,7 @@ def test_planted_anomalies_are_fitted_and_not_tested(tmp_path):
     planted = {name.removeprefix("test/") for name in fitted.ids if name.startswith("test/")}
     assert (len(fitted), len(planted), len(outliers)) == (40, 2, 3)
     assert not planted & set(outliers.ids)
+    assert not len(given_labels(fitted, None).classes)
 
 
 def test_the_log_study_shows_what_leaving_one_row_out_costs(tmp_path):

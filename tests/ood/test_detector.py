@@ -3,7 +3,7 @@ import pytest
 from synthetic import blobs, static, stripes
 
 import bnnood
-from bnnood import BnnoodError, BnnoodWarning
+from bnnood import BnnoodError
 from bnnood.ood.methods import METHODS
 from bnnood.stats.metrics import auroc
 

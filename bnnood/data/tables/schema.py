@@ -166,11 +166,11 @@ def _role_by_values(column: Column, keeps_numbers: bool) -> str:
             return "group" if count == len(column.series) else "ignore"
         return "category"
     if column.type == "number":
+        if _is_time_of_day(column):
+            return "time"
         is_coded = column.series.dtype == "category"
         could_be_key = keys.could_be_key(column.rough_numbers) or _CLOCK_NAME.fullmatch(column.name)
         role = role_of_numbers(column.rough_numbers, column.name) if could_be_key else "feature"
-        if role == "feature" and _is_time_of_day(column):
-            return "time"
         return "category" if is_coded and role == "feature" else role
     if column.type == "empty":
         return "category" if column.table.has_header else "feature"

@@ -106,12 +106,12 @@ def _strangers(
     classes: np.ndarray,
     dependence: Dependence,
 ) -> np.ndarray:
-    measures = [remoteness(outputs.embedding, distinct, classes, dependence)]
     for name, weight in weights.items():
         view = VIEWS[name]
         if view.remoteness and weight.weight >= _DECIDING_WEIGHT:
-            measures.append(view.remoteness(view.vectors(outputs), order, dependence))
-    return find_strangers(measures, classes)
+            distances = view.remoteness(view.vectors(outputs), order, dependence)
+            return find_strangers([distances], classes)
+    return find_strangers([remoteness(outputs.embedding, distinct, classes, dependence)], classes)
 
 
 def _context(

@@ -28,7 +28,7 @@ def write_fit_report(
         path,
         "ood/report/fit_report.html.jinja",
         name=inputs.name,
-        headline=f"{count:,} of {len(inputs):,} fitted inputs look out of place",
+        headline=f"{count:,} of {len(inputs):,} fitted inputs lie far from the rest",
         findings=findings,
         count=count,
         columns=[detector.source.conversion.column_name(column) for column in columns],

@@ -112,7 +112,7 @@ class View(NamedTuple):
     remoteness: Callable[[Any, np.ndarray, Dependence], np.ndarray] | None = None
     """`(vectors, rows in random order, dependence)` to how far each input is from most others.
 
-    It is for a view that sees strangers whose embeddings look ordinary.
+    Where the view outweighs the others, this finds the strangers, and the embeddings do not.
     """
     tile: int = 256
     """How many inputs are scored together."""
