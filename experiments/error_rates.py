@@ -74,7 +74,7 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
 def summarise(rows: list[Row]) -> list[Row]:
     """For each rule and level, the mean over the fits, and whether it keeps the promise."""
     lines = []
-    for fits in grouped(rows, ["rule", "level"]):
+    for fits in grouped([row for row in rows if "rule" in row], ["rule", "level"]):
         line = fits[0] | {"power": float(np.mean([row["power"] for row in fits]))}
         line["verdict"] = "kept"
         for case in SHARES:
@@ -87,8 +87,7 @@ def summarise(rows: list[Row]) -> list[Row]:
 
 
 def table(rows: list[Row]) -> str:
-    rows = [row for row in rows if "rule" in row]
-    fits = len(grouped(rows, ["seed", "fit"]))
+    fits = len(grouped([row for row in rows if "rule" in row], ["seed", "fit"]))
     return markdown_table(summarise(rows), COLUMNS) + (
         f"\nIn %, with the standard error over {fits} fits. Each uses its own calibration on "
         "fresh images. A promise is broken if a t-test at 99% puts a rate above its level.\n"

@@ -19,8 +19,9 @@ _LEAST_HOT = 1.6
 
 def save_figure(figure: Figure, path: PathLike) -> None:
     with atomic_path(path) as partial:
-        # By this, a command knows the figure for its own.
-        figure.savefig(partial, dpi=110, metadata={"Software": "bnnood"})
+        # By this, a command knows the figure for its own. A JPEG takes none.
+        metadata = {"Software": "bnnood"} if partial.suffix == ".png" else None
+        figure.savefig(partial, dpi=110, metadata=metadata)
 
 
 def plain_label(name: object, longest: int = 18) -> str:

@@ -17,7 +17,7 @@ from experiments import (
     regression_ood,
     retinopathy,
 )
-from experiments.lib import common, detection, publishing
+from experiments.lib import common, detection, hard_cases, publishing
 from experiments.lib.image_presets import LAPTOP, paper
 from experiments.lib.image_tasks import CIFAR10, MNIST, MNIST_CLASSES, OMNIGLOT, load_task
 from experiments.lib.named_data import load_named
@@ -100,12 +100,22 @@ def test_the_error_rate_study_can_fail(fault, is_kept, has_power, tmp_path, monk
         score_noise(monkeypatch)
     if fault == "miscalibrated":
         monkeypatch.setattr("bnnood.fit", miscalibrated())
+    hard_case = {"case": "none", "false_alarms": 0.0}
+    monkeypatch.setattr(error_rates, "_hard_cases", lambda preset, seed: [hard_case])
     preset = error_rates.Preset(fits=5, fitted=200, tested=100, encoder="cnn", epochs=1)
     error_rates.run(preset, tmp_path, tmp_path / "out", 0)
     lines = error_rates.summarise(results_in(tmp_path / "out")["rows"])
     assert len(lines) == 10
     assert all(line["verdict"] == "kept" for line in lines) == is_kept
     assert (lines[-1]["power"] > 0.9) == has_power
+
+
+@pytest.mark.parametrize("case", ["time order, memory 0.9", "near copies, 50 of each row"])
+def test_a_hard_case_breaks_the_naive_calibration_alone(case):
+    row = hard_cases.one_fit(case, 2000, batches=10, seed=0)
+    assert row["naive"] > 0.3
+    assert row["false_alarms"] < 0.15
+    assert row["caught"] > 0.9
 
 
 def test_held_out_classes_and_test_alphabets_are_never_fitted(tmp_path):

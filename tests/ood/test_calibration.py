@@ -98,7 +98,11 @@ def test_a_rare_class_keeps_about_the_level(per_class, tmp_path):
     assert false_alarms(detector, new[:300]) < 0.12  # Among all the classes, nearly 1.
     assert 0.02 < false_alarms(detector, new[300:]) < 0.08
     assert false_alarms(detector, 3 * new[:300]) == 1
-    assert false_alarms(detector, 5 * new[:300], level=0.01) == (0 if per_class else 1)
+    if per_class:
+        with pytest.warns(BnnoodWarning, match="needs 99 .* there are 30 in their class"):
+            assert false_alarms(detector, 5 * new[:300], level=0.01) == 0
+    else:
+        assert false_alarms(detector, 5 * new[:300], level=0.01) == 1
     again = detector.recalibrate(with_rare_class(3000, 30, seed=2)[0])
     assert false_alarms(again, new[:300]) < 0.15
 

@@ -39,10 +39,7 @@ def fit_split(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> D
     strangers = np.empty(0, int)
     if plan.method == "default":  # The baselines stay as they were published.
         strangers = _strangers(source, training_set, plan.seed)
-    splits = splits._replace(
-        training=splits.training[~np.isin(splits.training, strangers)],
-        validation=splits.validation[~np.isin(splits.validation, strangers)],
-    )
+    splits = splits._replace(training=splits.training[~np.isin(splits.training, strangers)])
 
     encoded = training_set.encoded
     training = encoded[splits.training]

@@ -63,9 +63,9 @@ def _on_strangers(detector: Detector) -> str:
     if not detector.strangers:
         return ""
     return (
-        f"Strangers: {len(detector.strangers):,} lie far from the rest, and vouch for no new "
-        f"input: {listed(detector.strangers, 10)}. Clean data have a few too. Remove only those "
-        "that are faulty, and fit again."
+        f"Strangers, which lie far from the rest and vouch for no new input: "
+        f"{listed(detector.strangers, 10)}. Clean data have a few too. Remove any that are "
+        "faulty, and fit again."
     )
 
 

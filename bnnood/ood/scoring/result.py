@@ -157,12 +157,16 @@ def decide(result: Result, rule: Rule) -> tuple[np.ndarray, list[str]]:
     flags = apply_rule(rule, result.p_value, size)
     cautions = []
     missed = np.sum(apply_rule(rule, result.extrapolated_p_value, size) & ~flags)
-    if missed and np.any((result.p_value <= result.least_p_value) & ~flags):
+    is_at_floor = (result.p_value <= result.least_p_value) & ~flags
+    if missed and is_at_floor.any():
         needed = calibration_needed(rule, result.p_value, size, int(missed + flags.sum()))
+        available = round(1 / result.p_value[is_at_floor].max()) - 1
+        where = " in their class" if available < size else ""
+        other_way = "" if rule.rate == "alpha" else ", or a per-input rate (--alpha, alpha=)"
         cautions.append(
             f"Inputs that score far above all calibration inputs are not flagged: {missed:,}. At "
             f"{rule.rate} {rule.level:g} that needs {needed:,} calibration inputs, and there are "
-            f"{size:,}. Give no level to flag them, or a per-input rate (--alpha, alpha=)."
+            f"{available:,}{where}. Give no level to flag them{other_way}."
         )
     span = result.evidence.calibration.span
     if span > 1 and size / span + 1 < 1 / rule.level:
