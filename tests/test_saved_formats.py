@@ -61,7 +61,7 @@ def saved_epochs(monkeypatch):
 @pytest.mark.parametrize(
     "path",
     [FOLDER / f"{name}.safetensors" for name in DETECTORS]
-    + sorted(FOLDER.with_name("version2").glob("detector_*.safetensors")),
+    + sorted(FOLDER.parent.glob("version*/detector_*.safetensors")),
     ids=lambda path: f"{path.parent.name}-{path.stem}",
 )
 def test_detectors_give_their_original_results(path, any_settings):
@@ -78,6 +78,9 @@ def test_detectors_give_their_original_results(path, any_settings):
         np.testing.assert_array_equal(result.prediction, expected["prediction"])
         if "shift" in expected:
             assert result.shift.p_value == pytest.approx(expected["shift"], abs=0.05)
+        if "strangers" in expected:
+            assert detector.strangers == expected["strangers"].tolist()
+            np.testing.assert_allclose(result.extrapolated_p_value, expected["extrapolated"], 0.05)
         if "nearest" in expected:
             np.testing.assert_array_equal(result.nearest, expected["nearest"])
 

@@ -48,7 +48,7 @@ VIEWS: dict[str, View] = {
     # Of frozen features.
     "distance": distance.DISTANCE.weighted(photographs=1, table=1),
     "angle": distance.ANGLE.weighted(embeddings=2),
-    "local": local.LOCAL.weighted(table=0.5),
+    "local": local.LOCAL.weighted(table=1),
     # It alone sees an embedding's length, which says little until it is extreme.
     "class": classes.CLASS.weighted(photographs=0.5, embeddings=ViewWeight(2, floor=2)),
     "class angle": classes.CLASS_ANGLE.weighted(embeddings=1),
