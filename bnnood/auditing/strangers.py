@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnood.stats.nearest import nearest_unrelated
+from bnnood.stats.nearest import nearest_unrelated, unbounded_angle
 
 FENCE = 3.0
 """The score above which an input is called a stranger."""
@@ -14,7 +14,6 @@ _LARGEST_BANK = 20_000
 _DEEPEST = 25
 _UPPER_DECILE = 1.2816
 """Of the standard normal distribution."""
-_LEAST_COSINE = 0.02
 
 
 class Strangeness(NamedTuple):
@@ -46,7 +45,8 @@ def score_strangers(
     distances = nearest_unrelated(points, groups, bank, depths.max(), "Looking for strangers")[1]
     available = np.isfinite(distances).sum(axis=1)
     distance = distances[np.arange(len(points)), np.minimum(depth, available) - 1]
-    score = _standardised(_unbounded(distance.astype(np.float64), are_directions))
+    distance = distance.astype(np.float64)
+    score = _standardised(unbounded_angle(distance) if are_directions else np.sqrt(distance))
     as_high = len(score) - np.searchsorted(np.sort(score), score)
     return Strangeness(score, as_high / len(score))
 
@@ -58,14 +58,6 @@ def _sample_classes(class_of: np.ndarray, copy_of: np.ndarray, seed: int) -> np.
     count = class_of.max() + 1
     most = np.clip(_PER_CLASS, _SMALLEST_BANK // count, max(_LARGEST_BANK // count, 10))
     return np.concatenate([distinct[class_of[distinct] == index][:most] for index in range(count)])
-
-
-def _unbounded(distance: np.ndarray, are_directions: bool) -> np.ndarray:
-    """Directions with nothing in common are only a little farther apart than unlike ones."""
-    if not are_directions:
-        return np.sqrt(distance)
-    cosine = 1 - distance**2 / 2
-    return -np.log(_LEAST_COSINE * np.logaddexp(1, cosine / _LEAST_COSINE))
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:

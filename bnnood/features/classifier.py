@@ -4,14 +4,17 @@ Such a classifier has no embedding, so the columns stand in for one.
 """
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from bnnood.data.inputs import Inputs
+from bnnood.data.tables.reading import is_table
 from bnnood.features import batch_dependence
 from bnnood.features.adapters.adapter import first_words
 from bnnood.features.adapters.tabular import TabularClassifier, as_classifier
@@ -138,6 +141,14 @@ class ClassifierSource(Source):
             return np.full((1, self._logit_count), np.nan)
         halves = (frame.iloc[: len(frame) // 2], frame.iloc[len(frame) // 2 :])
         return np.concatenate([self._logits_or_nan(half) for half in halves])
+
+
+def picks_its_columns(model: Any, data: Any) -> bool:
+    """Whether it takes a table's columns by name, and so gets them whatever their roles here."""
+    if not is_table(Path(data).expanduser() if isinstance(data, str | os.PathLike) else data):
+        return False
+    classifier = as_classifier(model)
+    return classifier is not None and classifier.columns is not None
 
 
 def _frame_for(classifier: TabularClassifier, inputs: Inputs) -> Any:

@@ -17,6 +17,8 @@ _SEEN_ONCE_SHARE = 0.01
 _FAR_FROM_ZERO = 100
 _WILD = 8.0
 """Times the deviation that nine values in ten stay within. For a normal column, that is 13 SD."""
+_COMMON_CODE_SHARE = 0.05
+_FEWEST_READINGS = 10
 _FLOAT32_ROUNDING = 2.0**-22
 _LARGEST = 1e12
 """So that squares stay finite in float32."""
@@ -128,6 +130,22 @@ def seen_once(columns: Columns, rows: np.ndarray, is_read: np.ndarray) -> np.nda
 
 def are_wild(rows: np.ndarray) -> np.ndarray:
     """The cells that are too far out to say anything of their column's scale, such as -9999."""
+    is_wild = _are_far_out(rows)
+    for ends in (rows.min(axis=0), rows.max(axis=0)):
+        is_at_end = rows == ends
+        # A code for a missing reading can be so common that it widens its own fence.
+        for column in np.flatnonzero(is_at_end.mean(axis=0) > _COMMON_CODE_SHARE):
+            others = ~is_at_end[:, column]
+            if len(np.unique(rows[others, column])) < _FEWEST_READINGS:
+                continue
+            are_far = _are_far_out(np.append(rows[others, column], ends[column])[:, None])[:, 0]
+            if are_far[-1]:
+                is_wild[:, column] = True
+                is_wild[others, column] = are_far[:-1]
+    return is_wild
+
+
+def _are_far_out(rows: np.ndarray) -> np.ndarray:
     deviations = np.abs(rows - np.median(rows, axis=0))
     ordered = np.sort(deviations, axis=0)
     # Cells at the median do not count, or all the others in a column of zeros would be wild.

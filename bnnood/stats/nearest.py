@@ -13,6 +13,7 @@ from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.tiles import join_rows, padded_tiles, power_of_two_below
 from bnnood.stats.precision import Array, exact_matmul
 
+_LEAST_COSINE = 0.02
 _DISTANCES_AT_ONCE = 2**24
 _MOST_QUERIES = 256
 
@@ -75,3 +76,12 @@ def _search(
     highest, places = closest(queries, bank, lengths, count)
     distances = jnp.linalg.norm(queries[:, None] - bank[places], axis=-1)
     return places, jnp.sort(jnp.where(highest > -jnp.inf, distances, jnp.inf), axis=1)
+
+
+def unbounded_angle(distance: np.ndarray) -> np.ndarray:
+    """From a distance between unit vectors, about minus the log of their cosine.
+
+    Directions with nothing in common are otherwise only a little farther apart than unlike ones.
+    """
+    cosine = 1 - distance**2 / 2
+    return -np.log(_LEAST_COSINE * np.logaddexp(1, cosine / _LEAST_COSINE))

@@ -132,6 +132,8 @@ def test_a_measurement_stays_a_feature_though_the_rows_are_sorted_by_it(kind, co
         ("anomaly", NOISE, "feature"),
         ("order_no", RNG.choice(10**6, COUNT, replace=False), "id"),
         ("order_no", COUNTS, "feature"),
+        ("ticket", 45_000 + ROWS, "id"),
+        ("x", [f"{5000 + 100 * x:,.0f},-".replace(",", ".", 1) for x in NOISE], "feature"),
         ("x", 1.7e9 - RNG.exponential(1e7, COUNT), "time"),
         ("x", 1.5e9 + 1e8 * NOISE, "feature"),
         ("x", np.where(ROWS % 3, "unknown", MONTHS.strftime("%Y-%m")), "time"),

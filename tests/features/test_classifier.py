@@ -70,6 +70,17 @@ def test_a_pipeline_gets_the_users_own_columns_and_is_passed_again(tmp_path):
     np.testing.assert_array_equal(refused.p_value[8:], result.p_value[8:])
 
 
+def test_a_key_beside_a_pipelines_columns_changes_no_score():
+    pipeline = pipeline_for(loans(200, 0))
+    plain = [loans(200, seed) for seed in range(3)]
+    keyed = [frame.assign(ticket=200 * part + frame.index) for part, frame in enumerate(plain)]
+    scores = [
+        bnnood.fit(fitted, model=pipeline, calibration=held_out).score(new).score
+        for fitted, held_out, new in (plain, keyed)
+    ]
+    np.testing.assert_array_equal(*scores)
+
+
 def test_a_file_reaches_a_pipeline_as_its_frame_does(tmp_path):
     fitted, new = (loans(200, seed).replace({" North": "north"}) for seed in (0, 1))
     pipeline = pipeline_for(fitted)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 from synthetic import blobs
 
 import bnnood
@@ -35,6 +36,9 @@ def test_a_new_view_is_fitted_scored_and_saved(tmp_path, monkeypatch, embedding_
     result = bnnood.load(tmp_path / "guard").score(high)
     assert result.p_value < 0.03
     assert result.reason[0].startswith("a high last column")
+    monkeypatch.delitem(VIEWS, "last column")
+    with pytest.raises(bnnood.BnnoodError, match="uses the view 'last column'"):
+        bnnood.load(tmp_path / "guard")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

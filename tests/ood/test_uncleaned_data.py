@@ -84,6 +84,17 @@ def test_strangers_are_named_and_do_not_hide_their_kind(tmp_path):
     assert not set(result.nearest.ravel()) & set(planted)
 
 
+def test_strangers_among_varied_embeddings_are_found_by_their_direction():
+    """As in photographs: some are far less typical than others, but share a little with them."""
+    typical = RNG(0).uniform(0.4, 0.9, (300, 1))
+    typical[:3] = 0
+    shared, own = RNG(1).normal(size=256), RNG(2).normal(size=(300, 256))
+    own[:3] = own[0] + 0.3 * own[:3]
+    own /= own.std(axis=1, keepdims=True)
+    rows = typical * shared + np.sqrt(1 - typical**2) * own
+    assert sorted(bnnood.fit(rows).strangers[:3]) == [0, 1, 2]
+
+
 def test_like_defects_among_the_fitted_photographs_are_named_and_shown(tmp_path):
     images = np.concatenate([plates(58, seed=0), plates(2, seed=1, spotted=True)])
     detector = bnnood.fit(images, encoder=TINY, report=tmp_path / "fit.html")
@@ -110,7 +121,7 @@ def test_the_command_names_strangers_and_shows_their_rows(command, tmp_path):
     assert page.index("&lt;b&gt;7<") < page.index("-9999") < page.index("Some of the others")
 
 
-@pytest.mark.parametrize("cells", [1, 20])
+@pytest.mark.parametrize("cells", [1, 20, 60, 180])
 def test_a_sentinel_does_not_blunt_its_column(cells):
     rows, new = RNG(0).normal(20, 1, size=(2, 300, 8))
     rows[:cells, 0] = -9999

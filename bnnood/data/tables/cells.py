@@ -19,6 +19,8 @@ _QUANTITY = re.compile(
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*[\d.,])?)(?P<exponent>e[-+]?\d+)?"
     rf"(?!(?:st|nd|rd|th)\b) ?(?P<after>{_UNIT_WORD}(?: {_UNIT_WORD})?)?"
 )
+_NO_CENTS = re.compile(r"(?<=\d[.,])--?")
+"""As in the price `5.123,-`."""
 _WITH_POINT = re.compile(r"(\d*|[1-9]\d{0,2}((,\d\d)*[,' ]\d{3})+)(\.\d*)?")
 _WITH_COMMA = re.compile(r"(\d*|[1-9]\d{0,2}([.' ]\d{3})+)(,\d*)?")
 _DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
@@ -58,7 +60,7 @@ def quantity_of(text: str) -> Quantity | None:
         return Quantity(seconds, seconds, SECONDS)
     if text.startswith("(") and text.endswith(")"):  # An accountant's minus sign.
         text = f"-{text[1:-1]}"
-    parts = _QUANTITY.fullmatch(text.translate(_LOOK_ALIKES))
+    parts = _QUANTITY.fullmatch(_NO_CENTS.sub("00", text.translate(_LOOK_ALIKES)))
     if parts is None:
         return None
     digits = parts["digits"]

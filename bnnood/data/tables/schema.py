@@ -118,12 +118,13 @@ def role_of_numbers(values: np.ndarray, name: str = "") -> str:
     values = values[np.isfinite(values)]
     if len(values) < keys.FEWEST_ROWS:
         return "feature"
+    is_serial = _SERIAL_NAME.fullmatch(name) and keys.is_whole(values)
+    if is_serial and (keys.is_running_number(values) or _are_distinct(values)):
+        return "id"
     if keys.is_timestamp(values, bool(_DATE_WORD.search(name))):
         return "time"
     if _CLOCK_NAME.fullmatch(name) and keys.is_ordered(values):
         return "time"
-    if _SERIAL_NAME.fullmatch(name) and keys.is_whole(values):
-        return "id" if keys.is_running_number(values) or _are_distinct(values) else "feature"
     if keys.is_running_number(values):
         return "id" if keys.is_whole(values) else "time"
     return "feature"

@@ -22,7 +22,12 @@ from bnnood.ood.contract import fix_keys
 from bnnood.ood.detector import Detector, calibrated
 from bnnood.ood.fitting.plan import Plan
 from bnnood.ood.fitting.source_training import train_source
-from bnnood.ood.fitting.strangers import find_strangers, gross_among, remoteness
+from bnnood.ood.fitting.strangers import (
+    find_strangers,
+    gross_among,
+    remoteness,
+    remoteness_in_angle,
+)
 from bnnood.ood.fitting.training_set import EncodedTrainingSet, index_reference
 from bnnood.ood.methods import default
 from bnnood.ood.scoring.scorer import finish
@@ -60,7 +65,7 @@ def fit_cross(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> D
     distinct = _without_copies(order, training_set.fingerprints)
     weights = weights_for(_setting(source, training_set, distinct[:BANK_SIZE], classes))
     outputs = Output(encoded, features=training_set.patches)
-    strangers = _strangers(outputs, weights, order, distinct, classes, dependence)
+    strangers = _strangers(source, outputs, weights, order, distinct, classes, dependence)
     reference = distinct[~np.isin(distinct, strangers)]
     reference = reference[: max(BANK_SIZE, _REFERENCE_PER_CLASS * (classes.max() + 1))]
     context = _context(source, training_set, reference, classes)
@@ -99,6 +104,7 @@ def fit_cross(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> D
 
 
 def _strangers(
+    source: Source,
     outputs: Output,
     weights: Mapping[str, ViewWeight],
     order: np.ndarray,
@@ -111,7 +117,10 @@ def _strangers(
         if view.remoteness and weight.weight >= _DECIDING_WEIGHT:
             distances = view.remoteness(view.vectors(outputs), order, dependence)
             return find_strangers([distances], classes)
-    return find_strangers([remoteness(outputs.embedding, distinct, classes, dependence)], classes)
+    measures = [remoteness(outputs.embedding, distinct, classes, dependence)]
+    if source.feature_kind != "table":
+        measures.append(remoteness_in_angle(outputs.embedding, distinct, classes, dependence))
+    return find_strangers(measures, classes)
 
 
 def _context(

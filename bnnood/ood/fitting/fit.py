@@ -13,6 +13,7 @@ from bnnood.data.groups import groups_of
 from bnnood.data.labels import labels_of
 from bnnood.data.opening import is_stream_of_inputs, open_inputs
 from bnnood.data.tables.reading import TableOptions
+from bnnood.features.classifier import picks_its_columns
 from bnnood.features.source import SourceOptions
 from bnnood.features.sources import choose_source
 from bnnood.ood.calibration import Calibration
@@ -105,7 +106,8 @@ def fit(
     )
 
     # Open everything first, so that no mistake comes to light after the slow work.
-    keeps_numbers = model is not None or plan.resumes_version_1
+    takes_every_number = model is not None and not picks_its_columns(model, data)
+    keeps_numbers = takes_every_number or plan.resumes_version_1
     tables = TableOptions(columns, encoding, keeps_numbers=keeps_numbers)
     inputs = open_inputs(data, skip_unreadable=skip_unreadable, tables=tables)
     require_enough(len(inputs))

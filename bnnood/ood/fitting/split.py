@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from bnnood.features.columns import EMBEDDING_WIDTH
 from bnnood.features.source import Encoded, Source
 from bnnood.nn.sampler import sample_chunks
 from bnnood.ood.calibration import Calibration
@@ -14,7 +15,12 @@ from bnnood.ood.contract import Reference
 from bnnood.ood.detector import Detector, calibrated
 from bnnood.ood.fitting.plan import Plan
 from bnnood.ood.fitting.source_training import train_source
-from bnnood.ood.fitting.strangers import find_strangers, gross_among, remoteness
+from bnnood.ood.fitting.strangers import (
+    find_strangers,
+    gross_among,
+    remoteness,
+    remoteness_in_angle,
+)
 from bnnood.ood.fitting.training_set import EncodedTrainingSet, index_reference
 from bnnood.ood.methods import METHODS
 from bnnood.ood.scoring.scorer import Scored, Scorer
@@ -83,8 +89,10 @@ def _strangers(source: Source, training_set: EncodedTrainingSet, seed: int) -> n
     count = len(training_set.encoded)
     order = np.random.default_rng(seed).permutation(count)
     classes = np.zeros(count, int) if training_set.targets is None else training_set.targets
-    parts = (np.nan_to_num(part[:, 0]) for part in jax.tree.leaves(outputs))
+    parts = [np.nan_to_num(part[:, 0]) for part in jax.tree.leaves(outputs)]
     measures = [remoteness(part, order, classes, training_set.dependence) for part in parts]
+    if parts[0].shape[1] >= EMBEDDING_WIDTH:
+        measures.append(remoteness_in_angle(parts[0], order, classes, training_set.dependence))
     return find_strangers(measures, classes)
 
 

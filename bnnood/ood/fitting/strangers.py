@@ -4,7 +4,8 @@ import numpy as np
 
 from bnnood.data.dependence import Dependence
 from bnnood.features.columns import robust_scaling
-from bnnood.stats.nearest import nearest_unrelated
+from bnnood.ood.views.view import unit_length
+from bnnood.stats.nearest import nearest_unrelated, unbounded_angle
 from bnnood.stats.tail import count_beyond_gap
 
 _DEPTH = 1 / 20
@@ -30,12 +31,16 @@ def remoteness(
         np.count_nonzero(np.diff(np.sort(points[bank], axis=0), axis=0), axis=0) >= _FEW_VALUES
     )
     scaled = np.divide(points - centre, scale, np.zeros_like(points), where=is_measured)
-    depth = max(2, round(_DEPTH * len(bank)))
-    distances = nearest_unrelated(scaled, dependence.groups, bank, depth, "Surveying").distances
-    # Where the classes are many, such a neighbour would be of another class.
-    class_size = np.median(np.bincount(classes[bank])[classes[bank]])
-    distances = distances[:, : max(2, int(class_size) // 3)]
-    return np.max(distances, axis=1, where=np.isfinite(distances), initial=0)
+    return _to_distant_neighbour(scaled, bank, classes, dependence)
+
+
+def remoteness_in_angle(
+    embeddings: np.ndarray, bank: np.ndarray, classes: np.ndarray, dependence: Dependence
+) -> np.ndarray:
+    """Among varied embeddings every distance is long, and only a direction stands out."""
+    directions = unit_length(embeddings)
+    distances = _to_distant_neighbour(directions, bank[:_BANK_SIZE], classes, dependence)
+    return unbounded_angle(distances)
 
 
 def find_strangers(measures: list[np.ndarray], classes: np.ndarray) -> np.ndarray:
@@ -54,6 +59,17 @@ def gross_among(strangers: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """
     highest = np.argsort(-scores, kind="stable")[: count_beyond_gap(scores, len(strangers))]
     return np.intersect1d(strangers, highest)
+
+
+def _to_distant_neighbour(
+    points: np.ndarray, bank: np.ndarray, classes: np.ndarray, dependence: Dependence
+) -> np.ndarray:
+    depth = max(2, round(_DEPTH * len(bank)))
+    distances = nearest_unrelated(points, dependence.groups, bank, depth, "Surveying").distances
+    # Where the classes are many, such a neighbour would be of another class.
+    class_size = np.median(np.bincount(classes[bank])[classes[bank]])
+    distances = distances[:, : max(2, int(class_size) // 3)]
+    return np.max(distances, axis=1, where=np.isfinite(distances), initial=0)
 
 
 def _standardised(distances: np.ndarray, classes: np.ndarray) -> np.ndarray:

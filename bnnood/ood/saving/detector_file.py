@@ -13,6 +13,7 @@ from bnnood.ood.contract import State
 from bnnood.ood.methods import METHODS
 from bnnood.ood.reference_index import ReferenceIndex
 from bnnood.ood.saving.migration import from_version_1
+from bnnood.ood.views import VIEWS
 from bnnood.runtime import storage
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.randomness import require_same_streams, sample_streams
@@ -61,6 +62,9 @@ def restore(
     kind = SOURCES[header["source"]]
     source = kind.restore(saved, options, conversion=conversion, classes=classes)
     state = from_tree(METHODS[header["method"]].state_type, saved.arrays["state"])
+    for view in getattr(state, "views", ()):
+        if view not in VIEWS:
+            raise BnnoodError(f"{path} uses the view {view!r}. Upgrade bnnood.")
     calibration = from_tree(Calibration, saved.arrays["calibration"])
     reference_index = ReferenceIndex(**saved.arrays.get("familiar", {})).loaded_from(path)
     strangers = reference_index.lengthened(header.get("strangers", []))

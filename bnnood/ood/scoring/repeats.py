@@ -60,6 +60,6 @@ def _are_near_copies(state: State, scored: Scored) -> np.ndarray:
     distances = [np.linalg.norm(points - bank[own], axis=1) for own in nearest[rows].T]
     first, second, third = np.sort(distances, axis=0)
     is_near = first < NEAR_GAP * second
-    # In d dimensions, the chances of these two gaps are r^d and r^2d.
-    chance = np.sqrt(np.mean(second < NEAR_GAP * third))
+    # In d dimensions, the chance of either gap is NEAR_GAP^d.
+    chance = np.mean(second < np.sqrt(NEAR_GAP) * third)
     return is_near & (is_near.mean() > min(_NOTABLE_SHARE + 2 * chance, _REFUSED_SHARE))
