@@ -96,9 +96,9 @@ def _compare(fitted: Path, new: Path, seed: int) -> list[Row]:
 
     result = bnnood.fit(fitted, columns=dict.fromkeys(truth, "ignore"), seed=seed).score(new)
     rows = [row("default", result.score, result.p_value)]
-    sensors = [frame.drop(columns=["datetime", *truth]).to_numpy() for frame in (before, after)]
+    earlier, later = (x.drop(columns=["datetime", *truth]).to_numpy() for x in (before, after))
     for method, blocks in {"leaving one out": None, "5 blocks": 5, "2 blocks": 2}.items():
-        calibration, scores = rivals.neighbours_in_time(*sensors, blocks=blocks)
+        calibration, scores = rivals.neighbours_in_time(earlier, later, blocks=blocks)
         rows.append(row(f"5-NN, {method}", scores, conformal_p_values(scores, calibration)))
     return rows
 

@@ -211,10 +211,10 @@ def calibrated(
     **about: np.ndarray,
 ) -> Any:
     """A copy of a `Detector` whose p-values refer to these scores."""
-    strata: np.ndarray | None = assigned_classes(detector.reference_index, held_out)
-    if not per_class:
-        has_bank = detector.reference_index.classes is not None
-        strata = rare_strata(held_out.score, strata) if has_bank else None
+    classes = assigned_classes(detector.reference_index, held_out)
+    strata = classes if per_class else None
+    if not per_class and detector.reference_index.classes is not None:
+        strata = rare_strata(held_out.score, classes)
     unseen = np.asarray(np.sum(held_out.unseen >= 0))
     sample = as_side(detector.reference_index, held_out)
     spans = _spans(held_out, sample, dependence)

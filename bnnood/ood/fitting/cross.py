@@ -117,10 +117,11 @@ def _strangers(
         if view.remoteness and weight.weight >= _DECIDING_WEIGHT:
             distances = view.remoteness(view.vectors(outputs), order, dependence)
             return find_strangers([distances], classes)
-    measures = [remoteness(outputs.embedding, distinct, classes, dependence)]
-    if source.feature_kind != "table":
-        measures.append(remoteness_in_angle(outputs.embedding, distinct, classes, dependence))
-    return find_strangers(measures, classes)
+    distances = remoteness(outputs.embedding, distinct, classes, dependence)
+    if source.feature_kind == "table":
+        return find_strangers([distances], classes)
+    angles = remoteness_in_angle(outputs.embedding, distinct, classes, dependence)
+    return find_strangers([distances], classes, angles)
 
 
 def _context(

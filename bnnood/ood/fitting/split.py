@@ -90,10 +90,12 @@ def _strangers(source: Source, training_set: EncodedTrainingSet, seed: int) -> n
     order = np.random.default_rng(seed).permutation(count)
     classes = np.zeros(count, int) if training_set.targets is None else training_set.targets
     parts = [np.nan_to_num(part[:, 0]) for part in jax.tree.leaves(outputs)]
-    measures = [remoteness(part, order, classes, training_set.dependence) for part in parts]
-    if parts[0].shape[1] >= EMBEDDING_WIDTH:
-        measures.append(remoteness_in_angle(parts[0], order, classes, training_set.dependence))
-    return find_strangers(measures, classes)
+    distances = [remoteness(part, order, classes, training_set.dependence) for part in parts]
+    embeddings = parts[0]
+    if embeddings.shape[1] < EMBEDDING_WIDTH:
+        return find_strangers(distances, classes)
+    angles = remoteness_in_angle(embeddings, order, classes, training_set.dependence)
+    return find_strangers(distances, classes, angles)
 
 
 def _fit_method(

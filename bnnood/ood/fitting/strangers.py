@@ -12,6 +12,8 @@ _DEPTH = 1 / 20
 """Of the reference. Strangers that are fewer than this cannot be each other's neighbours."""
 _BANK_SIZE = 1500
 _FENCE = 2.5
+_ANGLE_FENCE = 3.5
+"""Ordinary angles have a longer tail than ordinary distances."""
 _FEW_VALUES = 10
 _UPPER_QUARTILE = 0.6745
 """Of the standard normal distribution."""
@@ -43,13 +45,18 @@ def remoteness_in_angle(
     return unbounded_angle(distances)
 
 
-def find_strangers(measures: list[np.ndarray], classes: np.ndarray) -> np.ndarray:
-    """Their rows, oddest first. Each measure has a distance for each input."""
-    oddness = np.max([_standardised(measure, classes) for measure in measures], axis=0)
+def find_strangers(
+    distances: list[np.ndarray], classes: np.ndarray, angles: np.ndarray | None = None
+) -> np.ndarray:
+    """Their rows, oddest first. Each measure of remoteness has an entry for each input."""
+    excesses = [_standardised(measure, classes) - _FENCE for measure in distances]
+    if angles is not None:
+        excesses.append(_standardised(angles, classes) - _ANGLE_FENCE)
+    oddness = np.max(excesses, axis=0)
     count = len(classes)
     most = max(round(_MOST_SHARE * count), min(_MOST_OF_FEW, count // 10))
     oddest = np.argsort(-oddness, kind="stable")[:most]
-    return oddest[oddness[oddest] > _FENCE]
+    return oddest[oddness[oddest] > 0]
 
 
 def gross_among(strangers: np.ndarray, scores: np.ndarray) -> np.ndarray:
