@@ -4,6 +4,7 @@ A variational layer stores `<name>_mu` and `<name>_rho` where its plain twin sto
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import field
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ import jax.numpy as jnp
 
 from bnnood.nn.convolution import Margins, convolve, convolve_and_pool
 from bnnood.nn.posterior import perturb
+from bnnood.runtime.errors import BnnoodError
 
 Params = dict[str, Any]
 Initializer = Callable[..., jax.Array]
@@ -22,36 +24,84 @@ _FAN_IN = nn.initializers.variance_scaling(1.0, "fan_in", "uniform")
 
 class Dense(nn.Module):
     features: int
+    use_bias: bool = field(default=True, kw_only=True)
 
     def weight(self, name: str, init: Initializer, shape: tuple[int, ...]) -> jax.Array:
         return self.param(name, init, shape)
 
+    def add_bias(self, y: jax.Array) -> jax.Array:
+        if not self.use_bias:
+            return y
+        bias = self.weight("bias", nn.initializers.zeros, (self.features,))
+        return y + jnp.expand_dims(bias, range(y.ndim - 1))
+
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         chex.assert_shape(x, (..., None))
-        kernel = self.weight("kernel", _FAN_IN, (x.shape[-1], self.features))
-        bias = self.weight("bias", nn.initializers.zeros, (self.features,))
-        return x @ kernel + jnp.expand_dims(bias, range(x.ndim - 1))
+        return self.add_bias(x @ self.weight("kernel", _FAN_IN, (x.shape[-1], self.features)))
 
 
 class Conv(Dense):
-    """A convolution of `(..., height, width, channels)`."""
+    """A convolution of `(..., *places, channels)`."""
 
     kernel_size: int | Sequence[int] = 3
     strides: int | Sequence[int] = 1
-    padding: str | int = "SAME"
+    padding: str | int | Sequence[int | tuple[int, int]] = "SAME"
     pooled: bool = False
+    input_dilation: int | Sequence[int] = field(default=1, kw_only=True)
+    kernel_dilation: int | Sequence[int] = field(default=1, kw_only=True)
+    feature_group_count: int = field(default=1, kw_only=True)
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        chex.assert_shape(x, (..., None, None, None))
-        window = _pair(self.kernel_size)
+        window = self._window(x)
+        chex.assert_shape(x, (..., *[None] * len(window), None))
+        chex.assert_is_divisible(x.shape[-1], self.feature_group_count)
+        channels = x.shape[-1] // self.feature_group_count
+        kernel = self.weight("kernel", _FAN_IN, (*window, channels, self.features))
+        is_plain = self.input_dilation == self.kernel_dilation == self.feature_group_count == 1
+        pads_alike = isinstance(self.padding, int) or self.padding in ("SAME", "VALID")
+        if len(window) == 2 and is_plain and pads_alike:
+            return self.add_bias(self._by_own_kernels(x, kernel))
+        return self.add_bias(self._by_linen(x, kernel))
+
+    @nn.nowrap
+    def _window(self, x: jax.Array) -> tuple[int, ...]:
+        size = self.kernel_size
+        if not isinstance(size, int):
+            return tuple(size)
+        # Read as one image, the sequences of a batch would mix.
+        if self.is_initializing() and x.ndim < 4:
+            raise BnnoodError(
+                f"An input of shape {x.shape} could be sequences or one image. Give "
+                f"kernel_size=({size},) for sequences, or ({size}, {size}) for images."
+            )
+        return size, size
+
+    @nn.nowrap
+    def _by_own_kernels(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
         strides = _pair(self.strides)
-        kernel = self.weight("kernel", _FAN_IN, (*window, x.shape[-1], self.features))
-        bias = self.weight("bias", nn.initializers.zeros, (self.features,))
-        margins = _margins(self.padding, x.shape[-3:-1], window, strides)
+        margins = _margins(self.padding, x.shape[-3:-1], kernel.shape[:2], strides)
         operation = convolve_and_pool if self.pooled else convolve
-        return operation(x, kernel, strides, margins) + jnp.expand_dims(bias, range(x.ndim - 1))
+        return operation(x, kernel, strides, margins)
+
+    @nn.nowrap
+    def _by_linen(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
+        window = kernel.shape[:-2]
+        twin = nn.Conv(
+            self.features,
+            window,
+            self.strides,
+            self.padding,
+            self.input_dilation,
+            self.kernel_dilation,
+            self.feature_group_count,
+            use_bias=False,
+            parent=None,
+        )
+        y: Any = twin.apply({"params": {"kernel": kernel}}, x)
+        halves = (2,) * len(window)
+        return nn.max_pool(y, halves, halves) if self.pooled else y
 
 
 class _GaussianWeights(nn.Module, kw_only=True):
@@ -82,6 +132,7 @@ class VariationalDense(_GaussianWeights, Dense):
 
     Attributes:
         features: The number of outputs.
+        use_bias: Whether to add b.
         rho0: The initial rho. The default is a standard deviation of 0.007.
         mu0: A constant initial mu. That leaves the units nearly identical, so by default the
             kernel's is uniform and scaled by the fan-in, and the bias's is 0.
@@ -96,19 +147,25 @@ class VariationalDense(_GaussianWeights, Dense):
 
 
 class VariationalConv(_GaussianWeights, Conv):
-    """A two-dimensional convolution whose weights are drawn as `VariationalDense`'s are.
+    """`linen.Conv`, with weights that are drawn as `VariationalDense`'s are.
 
         y = x * W + b,    each weight = mu + softplus(rho) eps,    eps ~ N(0, 1)
 
-    It maps `(..., height, width, channels)` to `(..., new height, new width, features)`.
+    It maps `(..., *places, channels)` to `(..., *new places, features)`.
 
     Attributes:
         features: The number of output channels.
-        kernel_size: Rows and columns, or one number for both.
-        strides: Likewise.
-        padding: "SAME", "VALID", or the number of zeros to add on every side.
-        pooled: Follow it with 2 x 2 max pooling. On a CPU the two are faster together.
-        rho0: As for `VariationalDense`.
+        kernel_size: A size for each axis: `(5,)` for sequences, `(3, 3)` for images, `(3, 3, 3)`
+            for volumes. Unlike in linen, one number means a square, and needs a batch of images
+            to initialise on.
+        strides: One number, or one for each axis.
+        padding: "SAME", "VALID", "CAUSAL", "CIRCULAR", "REFLECT", or numbers of zeros.
+        pooled: Follow it with max pooling by 2. On a CPU, images pass faster through both at once.
+        input_dilation: As in linen.
+        kernel_dilation: Likewise.
+        feature_group_count: Likewise.
+        use_bias: As for `VariationalDense`.
+        rho0: Likewise.
         mu0: Likewise.
 
     >>> layer, x = VariationalConv(4, (3, 3), strides=2), jnp.ones((2, 8, 8, 1))
@@ -137,7 +194,7 @@ def _pair(value: int | Sequence[int]) -> tuple[int, int]:
 
 
 def _margins(
-    padding: str | int, size: Sequence[int], window: Sequence[int], strides: Sequence[int]
+    padding: Any, size: Sequence[int], window: Sequence[int], strides: Sequence[int]
 ) -> Margins:
     if isinstance(padding, int):
         return (padding, padding), (padding, padding)

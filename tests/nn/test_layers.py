@@ -4,7 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.signal
 
+from bnnood import BnnoodError
 from bnnood.nn import draw_weights, posterior_kl, winograd
 from bnnood.nn.convolution import convolve, convolve_and_pool
 from bnnood.nn.layers import Conv, VariationalConv, VariationalDense
@@ -85,16 +87,39 @@ def test_pooling_has_a_forward_derivative():
         ({"kernel_size": (3, 3)}, True),
         ({"kernel_size": (2, 3), "strides": 2}, False),
         ({"kernel_size": (4, 4), "strides": (1, 2), "padding": "VALID"}, True),
-        ({"kernel_size": (3, 3), "padding": 2}, False),
+        ({"kernel_size": (3, 3), "padding": 2, "use_bias": False}, False),
+        ({"kernel_size": (3, 3), "feature_group_count": 2, "kernel_dilation": (1, 2)}, True),
+        ({"kernel_size": (3, 3), "padding": ((0, 1), (2, 0)), "input_dilation": 2}, False),
+        ({"kernel_size": (5,), "padding": "CIRCULAR", "strides": 2}, True),
+        ({"kernel_size": (3, 2, 3), "feature_group_count": 4}, False),
     ],
 )
 def test_a_drawn_convolution_is_flaxs(geometry, pooled):
-    x = np.float32(np.random.default_rng(0).normal(size=(2, 8, 9, 3)))
+    axes = len(geometry["kernel_size"])
+    x = np.float32(np.random.default_rng(0).normal(size=(2, *(8, 9, 5)[:axes], 4)))
     layer = VariationalConv(4, **geometry, pooled=pooled, rho0=-1.0)
     drawn = jax.jit(lambda: draw_weights(KEY, layer.init(KEY, x)))()
     expected = nn.Conv(4, **geometry).apply(drawn, x)
-    expected = nn.max_pool(expected, (2, 2), (2, 2)) if pooled else expected
+    expected = nn.max_pool(expected, (2,) * axes, (2,) * axes) if pooled else expected
     np.testing.assert_allclose(jax.jit(layer.apply)(drawn, x), expected, atol=1e-5)
+
+
+def test_a_causal_convolution_filters_each_sequence_by_itself():
+    x = np.float32(np.random.default_rng(0).normal(size=(3, 20, 1)))
+    layer = VariationalConv(1, (3,), padding="CAUSAL", kernel_dilation=2, rho0=-50.0)
+    variables = layer.init(KEY, x)
+    taps = np.zeros(5)
+    taps[::2] = variables["params"]["kernel_mu"][::-1, 0, 0]
+    filtered = layer.apply(variables, x, rngs={"weights": KEY})
+    np.testing.assert_allclose(filtered, scipy.signal.lfilter(taps, 1, x, axis=1), atol=1e-5)
+
+
+def test_one_kernel_size_is_a_square_and_refuses_what_could_be_sequences():
+    layer, images = VariationalConv(8, 5), np.ones((2, 6, 6, 3), np.float32)
+    drawn = draw_weights(KEY, layer.init(KEY, images))
+    assert layer.apply(drawn, images[0]).shape == (6, 6, 8)
+    with pytest.raises(BnnoodError, match=r"kernel_size=\(5,\) for sequences"):
+        layer.init(KEY, images[0])
 
 
 def test_parameters_that_only_look_variational_pass_through():
@@ -107,7 +132,7 @@ def test_parameters_that_only_look_variational_pass_through():
 
 @pytest.mark.parametrize("whole_network", [False, True])
 def test_outputs_have_the_variance_that_softplus_implies(whole_network):
-    layer, x = VariationalConv(2, rho0=0.5, mu0=0.25, padding=0), np.ones((3, 3, 1), np.float32)
+    layer, x = VariationalConv(2, rho0=0.5, mu0=0.25, padding=0), np.ones((1, 3, 3, 1), np.float32)
     variables = layer.init(KEY, x)
 
     def draw(key):
