@@ -1,5 +1,6 @@
 """The Gaussian posterior over all the variational weights in a tree of parameters."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -31,20 +32,23 @@ def draw_weights(key: jax.Array, params: Mapping[str, Any]) -> dict[str, Any]:
 
     Args:
         key: One random key.
-        params: Nested dictionaries. Each pair `NAME_mu`, `NAME_rho` of one shape is a weight.
+        params: Nested dictionaries, or an `nnx.State`. Each pair `NAME_mu`, `NAME_rho` of one
+            shape is a weight.
 
     Returns:
-        The same tree with `NAME` in place of each pair. Other parameters pass through.
+        The same tree with `NAME` in place of each pair. Other parameters pass through. An NNX
+        state must keep its names, so its `NAME_mu` is the draw, and its `NAME_rho` adds no noise.
 
     >>> params = {"layer": {"kernel_mu": jnp.ones(3), "kernel_rho": jnp.full(3, -40.0)}}
     >>> draw_weights(jax.random.key(0), params)
     {'layer': {'kernel': Array([1., 1., 1.], dtype=float32)}}
     """
     parts = _partition(params)
-    if not parts.mus:
-        return unflatten_dict(parts.plain)
     _, unravel = ravel_pytree(parts.mus)
-    return unflatten_dict(parts.plain | unravel(draw_flat(key, params)))
+    drawn = unravel(draw_flat(key, params)) if parts.mus else {}
+    if _holds_nnx_state(params):
+        return _fixed_at(drawn, params)
+    return unflatten_dict(parts.plain | drawn)
 
 
 def posterior_kl(
@@ -106,7 +110,7 @@ def _flat_posterior(params: Mapping[str, Any]) -> tuple[jax.Array, jax.Array]:
 
 
 def _partition(params: Mapping[str, Any]) -> _Partition:
-    plain = flatten_dict(params)
+    plain = _by_path(params)
     mus = {}
     rhos = {}
     for *module, name in list(plain):
@@ -116,3 +120,29 @@ def _partition(params: Mapping[str, Any]) -> _Partition:
             rhos[*module, stem] = plain.pop((*module, f"{stem}_rho"))
     chex.assert_trees_all_equal_shapes(mus, rhos)
     return _Partition(plain, mus, rhos)
+
+
+def _by_path(params: Mapping[str, Any]) -> _ByPath:
+    if not _holds_nnx_state(params):
+        return flatten_dict(params)
+    # Each array of a state lies one step below its name, in a variable.
+    return {
+        tuple(str(step.key) for step in path if isinstance(step, jax.tree_util.DictKey)): leaf
+        for path, leaf in jax.tree.leaves_with_path(params)
+    }
+
+
+def _holds_nnx_state(params: Mapping[str, Any]) -> bool:
+    nnx = sys.modules.get("flax.nnx")  # It is slow to import, and a caller with a state has it.
+    if nnx is None:
+        return False
+    nodes = jax.tree.leaves(params, is_leaf=lambda node: isinstance(node, nnx.State))
+    return any(isinstance(node, nnx.State) for node in nodes)
+
+
+def _fixed_at(drawn: _ByPath, params: Mapping[str, Any]) -> Any:
+    leaves = _by_path(params)
+    for (*module, stem), weight in drawn.items():
+        leaves[*module, f"{stem}_mu"] = weight
+        leaves[*module, f"{stem}_rho"] = jnp.full_like(weight, -jnp.inf)
+    return jax.tree.unflatten(jax.tree.structure(params), leaves.values())

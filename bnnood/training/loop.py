@@ -1,7 +1,7 @@
 """The one training loop: epochs, early stopping, progress and checkpoints."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import chex
@@ -18,7 +18,7 @@ from bnnood.runtime.storage import PathLike
 from bnnood.runtime.tiles import row_count
 from bnnood.training import checkpoint as checkpoints
 from bnnood.training.checkpoint import Progress
-from bnnood.training.objective import Batch, Losses, Objective
+from bnnood.training.objective import Batch, Objective, in_both_modes, with_mutated
 from bnnood.training.step import Shards, TrainState, make_step, make_validation, shard, terms_of
 
 _MICRO_BATCHES = 4
@@ -46,7 +46,7 @@ class _Batching(NamedTuple):
 
 def train(
     key: jax.Array,
-    loss: Objective | Losses,
+    loss: Objective | Callable[..., Any],
     params: Any,
     data: Any,
     optimizer: optax.GradientTransformation,
@@ -69,8 +69,11 @@ def train(
         key: Fixes the order of the examples and every draw.
         loss: What `elbo` returns, or your own `loss(key, params, batch)`. That gets a micro-batch
             of n examples, and gives `(n,)` losses or their mean. Only the former lets the padding
-            of an epoch's last micro-batch be left out exactly.
-        params: The initial parameters, as any pytree.
+            of an epoch's last micro-batch be left out exactly. If it requires an argument
+            `training`, that is false on the validation data.
+        params: The initial parameters, as any pytree. For state such as BatchNorm's, give all the
+            variables, and let the loss return `(losses, mutated collections)`. After each step,
+            those collections are set to their mean over the micro-batches.
         data: A pytree of arrays, each `(examples, ...)`.
         optimizer: Any optax optimiser.
         epochs: The most passes over the data.
@@ -101,7 +104,7 @@ def train(
     batching = _Batching(batch_size, micro_batch_size)
     data = _on_host(data)
     validation = None if validation is None else _on_host(validation)
-    objective = loss if isinstance(loss, Objective) else Objective(None, loss)
+    objective = loss if isinstance(loss, Objective) else Objective(None, *in_both_modes(loss))
     order_key, step_key, validation_key = jax.random.split(key, 3)
 
     progress = _start(objective, params, data, optimizer)
@@ -239,7 +242,7 @@ def _recognise(
 ) -> str:
     """A user's loss and optimiser have no names, so a checkpoint knows them by what they do."""
     first_rows = jax.tree.map(lambda column: column[: batching.micro_size], data)
-    first_loss = objective(key, params, first_rows)
+    first_loss, _ = with_mutated(objective(key, params, first_rows))
     ones = jax.tree.map(jnp.ones_like, params)
     state = optimizer.init(params)
     for _ in range(3):  # A rate that warms up starts at zero.

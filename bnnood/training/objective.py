@@ -1,5 +1,6 @@
 """What the training loop minimises."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,12 +8,12 @@ import jax
 import jax.numpy as jnp
 
 from bnnood.nn.layers import Params
-from bnnood.runtime.binding import as_pytree, bind
+from bnnood.runtime.binding import Bound, as_pytree, bind
 
 Batch = dict[str, Any]
 """Arrays with a row for each example."""
-Losses = Callable[[jax.Array, Params, Batch], jax.Array]
-"""`(key, weights, micro_batch)` to one loss an example."""
+Losses = Callable[[jax.Array, Params, Batch], Any]
+"""`(key, weights, micro_batch)` to one loss an example, or to those and any mutated collections."""
 Draw = Callable[[jax.Array, Params], tuple[Params, jax.Array]]
 """`(key, params)` to the weights for one step, and a penalty on the parameters."""
 Predict = Callable[[jax.Array, Params, jax.Array, bool], jax.Array]
@@ -46,13 +47,28 @@ class Objective(NamedTuple):
     """Runs once a step, with one key for all devices."""
     revision: Revision | None = None
 
-    def __call__(self, key: jax.Array, params: Params, batch: Batch) -> jax.Array:
+    def __call__(self, key: jax.Array, params: Params, batch: Batch) -> Any:
         draw_key, example_key = jax.random.split(key)
         weights, penalty = self.draw(draw_key, params)
-        return jnp.mean(self.losses(example_key, weights, batch)) + penalty
+        losses, mutated = with_mutated(self.losses(example_key, weights, batch))
+        loss = jnp.mean(losses) + penalty
+        return (loss, mutated) if mutated else loss
 
 
 Task = Callable[[Predict], Objective]
+
+
+def with_mutated(returned: Any) -> tuple[Any, Params]:
+    """What a user's function returned, and the collections that it changed, as linen pairs them."""
+    return (returned[0], dict(returned[1])) if isinstance(returned, tuple) else (returned, {})
+
+
+def in_both_modes(function: Callable[..., Any]) -> tuple[Bound, Bound]:
+    """A user's function for training and for validation. They differ if it requires `training`."""
+    argument = inspect.signature(function).parameters.get("training")
+    if argument is None or argument.default is not argument.empty:
+        return as_pytree(function), as_pytree(function)
+    return bind(function, training=True), bind(function, training=False)
 
 
 def with_modes(

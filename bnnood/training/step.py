@@ -20,7 +20,8 @@ from bnnood.nn.layers import Params
 from bnnood.runtime.backend import sum_over_first_axis
 from bnnood.runtime.binding import as_pytree
 from bnnood.runtime.devices import AXIS, own_share, replicate
-from bnnood.training.objective import Batch, Draw, Losses, Objective
+from bnnood.runtime.errors import BnnoodError
+from bnnood.training.objective import Batch, Draw, Losses, Objective, with_mutated
 
 
 class TrainState(NamedTuple):
@@ -78,14 +79,14 @@ def make_step(optimizer: optax.GradientTransformation, devices: tuple[Any, ...])
         drawn, pull_back = jax.vjp(lambda params: terms.draw(draw_key, params), state.params)
         weights, penalty = drawn
 
-        def loss_and_gradient(micro: Shards) -> tuple[jax.Array, Params]:
-            return jax.value_and_grad(_share_of_loss)(weights, terms, example_key, micro)
+        def shares(micro: Shards) -> Any:
+            return jax.value_and_grad(_shares, has_aux=True)(weights, terms, example_key, micro)
 
-        loss, weight_gradient = jax.lax.psum(sum_over_first_axis(loss_and_gradient, shards), AXIS)
+        (loss, mutated), weight_gradient = jax.lax.psum(sum_over_first_axis(shares, shards), AXIS)
         (gradient,) = pull_back((weight_gradient, jnp.ones_like(penalty)))
         updates, optimizer_state = optimizer.update(gradient, state.optimizer, state.params)
         params: Any = optax.apply_updates(state.params, updates)
-        return TrainState(params, optimizer_state), loss + penalty
+        return TrainState(_with_collections(params, mutated), optimizer_state), loss + penalty
 
     return _over_shards(step, devices)
 
@@ -99,19 +100,35 @@ def make_validation(devices: tuple[Any, ...]) -> Validation:
         weights, _ = terms.draw(draw_key, params)
 
         def loss(micro: Shards) -> jax.Array:
-            return _share_of_loss(weights, terms, example_key, micro)
+            return _shares(weights, terms, example_key, micro)[0]
 
         return jax.lax.psum(sum_over_first_axis(loss, shards), AXIS)
 
     return _over_shards(validate, devices)
 
 
-def _share_of_loss(weights: Params, terms: Terms, key: jax.Array, micro: Shards) -> jax.Array:
-    losses = terms.losses(jax.random.fold_in(key, micro.place), weights, micro.examples)
+def _shares(
+    weights: Params, terms: Terms, key: jax.Array, micro: Shards
+) -> tuple[jax.Array, Params]:
+    """A micro-batch's part of the batch's mean loss, and of the mean of what the loss mutates."""
+    returned = terms.losses(jax.random.fold_in(key, micro.place), weights, micro.examples)
+    losses, mutated = with_mutated(returned)
     if jnp.ndim(losses):  # A scalar is the micro-batch's mean.
         message = "The loss must give one number for each example, or their mean."
         chex.assert_equal_shape([losses, micro.weight], custom_message=message)
-    return jnp.sum(micro.weight * losses)
+    share = jnp.sum(micro.weight)
+    return jnp.sum(micro.weight * losses), jax.tree.map(lambda leaf: share * leaf, mutated)
+
+
+def _with_collections(params: Any, mutated: Params) -> Any:
+    if not mutated:
+        return params
+    if not isinstance(params, dict) or mutated.keys() - params.keys():
+        raise BnnoodError(
+            f"The loss mutates {sorted(mutated)}, which the parameters lack. Give `train` a "
+            'dictionary of all the variables, as in {"params": ..., "batch_stats": ...}.'
+        )
+    return params | mutated
 
 
 def _over_shards(function: Callable[..., Any], devices: tuple[Any, ...]) -> Any:

@@ -9,15 +9,15 @@ import jax.numpy as jnp
 
 from bnnood.nn.layers import Params
 from bnnood.nn.posterior import draw_flat, draw_weights, posterior_entropy, posterior_kl
-from bnnood.runtime.binding import as_pytree, bind
+from bnnood.runtime.binding import bind
 from bnnood.runtime.checks import require_whole
 from bnnood.runtime.errors import BnnoodError
-from bnnood.training.objective import Batch, Objective
+from bnnood.training.objective import Batch, Objective, in_both_modes, with_mutated
 
 if TYPE_CHECKING:  # numpyro is slow to import, and a caller with a distribution has it already.
     from numpyro.distributions import Distribution
 
-Likelihood = Callable[[jax.Array, Params, Any], "Distribution"]
+Likelihood = Callable[..., Any]
 
 
 def elbo(
@@ -37,6 +37,7 @@ def elbo(
     Args:
         likelihood: `likelihood(key, weights, inputs)` gives the numpyro distribution of a batch's
             targets. Apply your network with `weights` as its parameters; `key` is for dropout.
+            It may take `training` and return mutated collections too, as `train` describes.
             (The built-in tasks pass an objective whose losses are already -log p.)
         example_count: N, the size of the whole training set.
         prior: A scalar numpyro distribution on the real line, for every variational weight. The
@@ -64,7 +65,8 @@ def elbo(
     draw = bind(_draw_with_kl, prior, beta, example_count=example_count)
     if isinstance(likelihood, Objective):
         return likelihood._replace(name=f"elbo(beta={beta}) of {likelihood.name}", draw=draw)
-    return Objective(None, bind(_likelihood_losses, as_pytree(likelihood)), draw=draw)
+    in_training, in_validation = (bind(_likelihood_losses, x) for x in in_both_modes(likelihood))
+    return Objective(None, in_training, in_validation, draw)
 
 
 def negative_log_likelihood(distribution: "Distribution", targets: jax.Array) -> jax.Array:
@@ -78,8 +80,9 @@ def negative_log_likelihood(distribution: "Distribution", targets: jax.Array) ->
 
 def _likelihood_losses(
     likelihood: Likelihood, key: jax.Array, weights: Params, batch: Batch
-) -> jax.Array:
-    return negative_log_likelihood(likelihood(key, weights, batch["input"]), batch["target"])
+) -> tuple[jax.Array, Params]:
+    distribution, mutated = with_mutated(likelihood(key, weights, batch["input"]))
+    return negative_log_likelihood(distribution, batch["target"]), mutated
 
 
 def _draw_with_kl(

@@ -5,11 +5,14 @@ import subprocess
 import sys
 
 import chex
+import flax.linen as linen
 import jax
 import numpy as np
 import optax
 import pytest
+from numpyro.distributions import Normal
 
+from bnnood.nn import VariationalConv, VariationalDense
 from bnnood.nn.layers import initialise
 from bnnood.nn.networks import CNN
 from bnnood.nn.sampler import sample, sample_chunks
@@ -48,6 +51,8 @@ def compare_devices():
     assert np.abs(one[0].params["conv0"]["kernel_mu"] - params["conv0"]["kernel_mu"]).max() > 1e-3
     chex.assert_trees_all_close(step_on(4), one, atol=2e-6)
 
+    compare_batch_norm()
+
     model, keys = TrainedNetwork(network, params, scaling).model(), jax.random.split(key, 2)
     inputs = rng.integers(0, 256, (700, 8, 8, 3), np.uint8)
     spread = np.concatenate([chunk.logits for chunk in sample_chunks(model, keys, inputs)])
@@ -55,6 +60,32 @@ def compare_devices():
 
     backend.on_cpu = lambda: False
     chex.assert_trees_all_close(step_on(2), one, atol=1e-5)
+
+
+def compare_batch_norm():
+    key = jax.random.key(0)
+    x = np.float32(2 + np.random.default_rng(0).normal(size=(27, 12, 3)))
+    data = {"input": x, "target": x.mean(axis=2, keepdims=True)}
+    normalise = linen.BatchNorm(use_running_average=False, momentum=0.5)
+    network = linen.Sequential([VariationalConv(4, (3,)), normalise, VariationalDense(1)])
+
+    def likelihood(key, weights, inputs):
+        mean, mutated = network.apply(weights, inputs, mutable="batch_stats")
+        return Normal(mean), mutated
+
+    terms = jax.device_get(terms_of(elbo(likelihood, 27)))
+    variables, optimizer = network.init(key, x), optax.sgd(0.01)
+
+    def steps_on(count):
+        step = make_step(optimizer, tuple(jax.devices()[:count]))
+        state = TrainState(variables, optimizer.init(variables))
+        for number in range(3):
+            state, _ = step(terms, key, number, state, shard(data, np.arange(27), 27, 4, count))
+        return jax.device_get(state.params)
+
+    one = steps_on(1)
+    assert np.abs(one["batch_stats"]["layers_1"]["mean"]).max() > 0.1
+    chex.assert_trees_all_close(steps_on(4), one, atol=1e-5)
 
 
 if __name__ == "__main__":
