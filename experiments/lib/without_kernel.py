@@ -7,12 +7,14 @@ from unittest.mock import patch
 
 import jax
 import jax.numpy as jnp
+from jax.custom_batching import sequential_vmap
 
 from bnnood.cli.main import main
 from bnnood.stats.arht import arht, compare
 from bnnood.stats.moments import Moments
 
 
+@sequential_vmap  # As in the kernel, or LAPACK deadlocks XLA's thread pool.
 def _by_eigenvalues(first: Moments, second: Moments, ridges: jax.Array) -> jax.Array:
     return arht(compare(first, second), ridges, jnp.ones(3)).statistic
 
