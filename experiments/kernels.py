@@ -1,31 +1,29 @@
-"""What does each special kernel save? Whole commands on simulated images, with and without it."""
+"""What does ARHT's tridiagonal form save? Scoring simulated inputs, with and without it."""
 
-import subprocess
-import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.custom_batching import sequential_vmap
 
+import bnnood
+from bnnood.ood.methods import arht_paper
+from bnnood.stats.arht import arht, compare
+from bnnood.stats.moments import Moments
 from experiments.lib import common
 from experiments.lib.tables import Row, markdown_table
 
-_TRAIN = "fit train.npz --epochs {epochs} --out cnn.safetensors"
-_PAPER = "fit train.npz --epochs 1 --encoder lenet --method arht-paper --out paper.safetensors"
-_SCORE = "score paper.safetensors new.npz --alpha 0.05"
-JOBS = {
-    "winograd": ("train the `cnn` on {fitted:,} images for {epochs} epochs", _TRAIN),
-    "lenet_draws": ("score {scored:,} images by `arht-paper`", _SCORE),
-    "tridiagonal": ("score {scored:,} images by `arht-paper`", _SCORE),
-    "traced_code": ("score one image with the `cnn`", "score cnn.safetensors one.npz --alpha 0.05"),
-}
+SHAPES = {"mlp": (32,), "lenet": (32, 32, 3)}
 
 
 class Preset(NamedTuple):
-    fitted: int = 4000
-    epochs: int = 8
+    fitted: int = 2000
     scored: int = 2000
+    repeats: int = 5
 
 
 PRESETS = {"laptop": Preset()}
@@ -33,37 +31,40 @@ PRESETS = {"laptop": Preset()}
 
 def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
     rng = np.random.default_rng(seed)
-    out.mkdir(parents=True, exist_ok=True)
-    patterns = rng.integers(0, 128, (10, 1, 1, 3), np.uint8)
-    for name, count in (("train", preset.fitted), ("new", preset.scored), ("one", 1)):
-        labels = rng.integers(0, 10, count)
-        images = patterns[labels] + rng.integers(0, 128, (count, 32, 32, 3), np.uint8)
-        np.savez(out / f"{name}.npz", image=images, label=labels)
-    _seconds("none", _PAPER, out)
     rows = []
-    for kernel, (job, command) in JOBS.items():
-        print(kernel, file=sys.stderr)
-        line = command.format(**preset._asdict())
-        # The first run of each fills the cache of compiled code.
-        on, off = (min(_seconds(x, line, out) for _ in range(2)) for x in ("none", kernel))
-        row = {"kernel": f"`{kernel}`", "job": job.format(**preset._asdict())}
-        rows.append(row | {"on": f"{on:.1f} s", "off": f"{off:.1f} s", "saved": 1 - on / off})
-    common.write_results(out, table(rows), rows, preset, seed, {"images": "simulated, 32 px"})
+    for encoder, shape in SHAPES.items():
+        inputs = rng.random((preset.fitted + preset.scored, *shape), np.float32)
+        fitted, new = np.split(inputs, [preset.fitted])
+        labels = fitted.reshape(len(fitted), -1)[:, 0] > 0.5
+        detector = bnnood.fit(fitted, labels, encoder=encoder, method="arht-paper", epochs=1)
+        turns = [_with_and_without(detector, new) for _ in range(preset.repeats)]
+        on, off = np.median(turns, axis=0).tolist()
+        job = f"score {preset.scored:,} inputs by `arht-paper`, under the `{encoder}`"
+        rows.append({"job": job, "on": f"{on:.1f} s", "off": f"{off:.1f} s", "saved": 1 - on / off})
+    common.write_results(out, table(rows), rows, preset, seed, {"inputs": "simulated"})
 
 
 def table(rows: list[Row]) -> str:
-    columns = {"kernel": "kernel", "job": "whole command", "on": "with", "off": "without"}
-    return markdown_table(rows, columns | {"saved": "saved, %"})
+    return markdown_table(rows, {"job": "job", "on": "with", "off": "without", "saved": "saved, %"})
 
 
-def _seconds(without: str, command: str, folder: Path) -> float:
-    line = [sys.executable, "-m", "experiments.lib.without_kernel", without]
-    for word in command.split():
-        line.append(str(folder / word) if word.endswith((".npz", ".safetensors")) else word)
-    line += ["--out", str(folder / "scores.csv")] if command.startswith("score") else []
+def _with_and_without(detector: bnnood.Detector, new: np.ndarray) -> tuple[float, float]:
+    with patch.object(arht_paper, "tridiagonal_statistic", _by_eigenvalues):
+        without = _seconds(detector, new)
+    return _seconds(detector, new), without
+
+
+def _seconds(detector: bnnood.Detector, new: np.ndarray) -> float:
+    jax.clear_caches()  # Or the other form would stay compiled in.
+    detector.score(new[:512])
     started = time.perf_counter()
-    subprocess.run(line, check=True, capture_output=True)
+    detector.score(new)
     return time.perf_counter() - started
+
+
+@sequential_vmap  # As in the kernel, or LAPACK deadlocks XLA's thread pool.
+def _by_eigenvalues(first: Moments, second: Moments, ridges: jax.Array) -> jax.Array:
+    return arht(compare(first, second), ridges, jnp.ones(3)).statistic
 
 
 if __name__ == "__main__":

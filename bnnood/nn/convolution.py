@@ -3,7 +3,6 @@
 import jax
 import jax.numpy as jnp
 
-from bnnood.nn import winograd
 from bnnood.nn.pooling import block_maximum, max_pool
 from bnnood.runtime import backend
 
@@ -24,11 +23,7 @@ def convolve(
     """Cross-correlate `(..., height, width, in)` with a `(rows, columns, in, out)` kernel."""
     images = x.reshape(-1, *x.shape[-3:])
     if backend.on_cpu():
-        images = _padded(images, margins)
-        if strides == _UNIT_STRIDES and winograd.gains(images.shape, kernel.shape):
-            result = winograd.convolve(images, kernel)
-        else:
-            result = _convolve_patches(images, kernel, strides)
+        result = _convolve_patches(_padded(images, margins), kernel, strides)
     else:
         images = images.astype(kernel.dtype)
         layout = ("NHWC", "HWIO", "NHWC")
@@ -49,15 +44,11 @@ def convolve_and_pool(
     height = (x.shape[-3] + sum(margins[0]) - rows + 1) // 2
     width = (x.shape[-2] + sum(margins[1]) - columns + 1) // 2
     can_fuse = rows == columns and rows % 2 == 1 and strides == _UNIT_STRIDES
-    if not (can_fuse and backend.on_cpu() and min(height, width) >= 1):
+    gains = backend.on_cpu() and channels <= _FEW_CHANNELS
+    if not (can_fuse and gains and min(height, width) >= 1):
         return max_pool(convolve(x, kernel, strides, margins))
     images = _padded(x.reshape(-1, *x.shape[-3:]), margins)
-    if channels <= _FEW_CHANNELS:
-        result = _convolve_blocks(images, kernel, height, width)
-    elif winograd.gains(images.shape, kernel.shape):
-        result = winograd.convolve_and_pool(images, kernel)
-    else:
-        result = max_pool(_convolve_patches(images, kernel, strides))
+    result = _convolve_blocks(images, kernel, height, width)
     return result.reshape(*x.shape[:-3], *result.shape[1:])
 
 
@@ -73,7 +64,7 @@ def _convolve_blocks(images: jax.Array, kernel: jax.Array, height: int, width: i
     """
     taps = (len(kernel) + 1) // 2  # The patch's side, in blocks of 2 x 2 pixels.
     patches = _block_patches(images, taps, height, width)
-    filters = block_filters(kernel, taps)
+    filters = _block_filters(kernel, taps)
     product = filters.reshape(len(patches), -1).T @ patches.reshape(len(patches), -1)
     pooled = backend.materialise(block_maximum(product.reshape(1, 2, 1, 2, -1)))
     return pooled.reshape(-1, height, width, len(images)).swapaxes(0, 3)
@@ -95,7 +86,7 @@ def _block_patches(images: jax.Array, taps: int, height: int, width: int) -> jax
     return jnp.concatenate(shifted)
 
 
-def block_filters(kernel: jax.Array, taps: int) -> jax.Array:
+def _block_filters(kernel: jax.Array, taps: int) -> jax.Array:
     """The kernel at each of its four places in the patch, ordered as `_block_patches` is."""
     placed = [
         jnp.pad(kernel, ((down, 1 - down), (right, 1 - right), (0, 0), (0, 0)))

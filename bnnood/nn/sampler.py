@@ -16,7 +16,6 @@ from bnnood.runtime import backend, devices
 from bnnood.runtime.binding import bind
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.tiles import join_rows, padded_tiles, power_of_two_below
-from bnnood.runtime.traced_code import traced_once
 
 _CHUNK_INPUTS = 1024
 _FOREIGN_INPUTS = 256
@@ -57,15 +56,9 @@ class Model:
     """Whether another framework runs it. `apply` then takes a key's data and a NumPy batch."""
     runs_alone: bool = struct.field(pytree_node=False, default=False)
     """Whether a foreign model gets one input at a time, since others would change its answer."""
-    name: str | None = struct.field(pytree_node=False, default=None)
-    """If all its code is bnnood's, what tells it from other models. Its trace can then be kept."""
-    takes_groups: bool = struct.field(pytree_node=False, default=False)
-    """Whether `apply` takes a batch and all groups of draws at once. Only `Sampler` can run it."""
-    lean: "Model | None" = None
-    """The same model without its features, if that has a faster form."""
 
     def without_features(self) -> "Model":
-        return self.lean or replace(self, apply=bind(_without_features, self.apply), name=None)
+        return replace(self, apply=bind(_without_features, self.apply))
 
     def __call__(self, key: jax.Array, x: jax.Array) -> Output:
         return self.apply(self.draw(key), x)
@@ -126,7 +119,6 @@ class Sampler:
     def __init__(self, model: Model, keys: jax.Array) -> None:
         self.model = model
         self.keys = keys
-        self._traced: dict[Any, Callable[[Any], tuple]] = {}
 
     def chunks(
         self,
@@ -169,17 +161,8 @@ class Sampler:
     def _lone_input(self, inputs: np.ndarray) -> Output:
         """Unpadded, and on one device, which on a CPU may then use every core."""
         placed = self._on_one_device
-        parts = [self._evaluate_one((placed.model, drawn, inputs)) for drawn in placed.draws()]
+        parts = [_evaluate_groups((placed.model, drawn), inputs) for drawn in placed.draws()]
         return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis=1), *parts)
-
-    def _evaluate_one(self, arguments: tuple[Model, Any, np.ndarray]) -> Output:
-        model, drawn, inputs = arguments
-        if model.name is None:
-            return _evaluate_groups((model, drawn), inputs)
-        kind = (inputs.shape, inputs.dtype)
-        if kind not in self._traced:
-            self._traced[kind] = traced_once(_evaluate_to_tuple, model.name, arguments)
-        return Output(*self._traced[kind](arguments))
 
     @cached_property
     def _on_every_device(self) -> _Placed:
@@ -246,11 +229,6 @@ def _evaluate(model: Model, drawn: Any, inputs: jax.Array) -> Output:
     return jax.vmap(over_inputs, in_axes=(0, None), out_axes=1)(drawn, inputs)
 
 
-def _evaluate_to_tuple(arguments: tuple[Model, Any, jax.Array]) -> tuple:
-    model, drawn, inputs = arguments
-    return tuple(_evaluate_groups((model, drawn), inputs))
-
-
 def _without_features(apply: Callable[[Any, Any], Output], drawn: Any, inputs: Any) -> Output:
     """XLA then does not compute them."""
     return apply(drawn, inputs)._replace(features=None)
@@ -263,8 +241,5 @@ def _join_passes(parts: tuple[Output, ...]) -> Output:
 @jax.jit
 def _evaluate_groups(shared: tuple[Model, Any], inputs: Any) -> Output:
     model, groups = shared
-    if model.takes_groups:
-        outputs = model.apply(groups, inputs)
-    else:
-        outputs = jax.lax.map(lambda drawn: _evaluate(model, drawn, inputs), groups)
+    outputs = jax.lax.map(lambda drawn: _evaluate(model, drawn, inputs), groups)
     return jax.tree.map(lambda leaf: jax.lax.collapse(leaf.swapaxes(0, 1), 1, 3), outputs)

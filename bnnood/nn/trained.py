@@ -5,12 +5,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from bnnood.nn import lenet_draws
 from bnnood.nn.layers import Params
-from bnnood.nn.networks import FIRST_CONV, LeNet, Network
+from bnnood.nn.networks import FIRST_CONV, Network
 from bnnood.nn.posterior import draw_weights
 from bnnood.nn.sampler import Model, Output
-from bnnood.runtime.backend import on_cpu
 from bnnood.runtime.binding import bind
 from bnnood.runtime.errors import BnnoodError
 
@@ -51,15 +49,11 @@ class TrainedNetwork(NamedTuple):
             return Model(apply, bind(_member, params[MEMBERS]), takes_batches=not has_dropout)
         if network.variational:
             plain = network.clone(variational=False, dropout=0.0)
-            is_built_in = type(plain).__module__ == Network.__module__
-            has_lean_form = type(plain) is LeNet and on_cpu() and lenet_draws.suits(params)
             return Model(
                 bind(_apply_draw, scaling, network=plain),
                 bind(_draw, params),
                 stochastic=bool(params),
                 takes_batches=True,
-                name=repr(plain) if is_built_in else None,
-                lean=_lean_lenet(params, scaling) if has_lean_form else None,
             )
         # Weights outside the draw are shared by all draws, and so is the work before dropout.
         apply = bind(apply_scaled, scaling, params, network=network)
@@ -81,16 +75,13 @@ def apply_scaled(
     scaling: Scaling, weights: Params, key: jax.Array, x: jax.Array, *, network: Network
 ) -> Output:
     """Run a plain network on raw inputs. `key` is for its dropout masks."""
-    variables = {"params": whitened_weights(scaling, weights)}
-    output: Any = network.apply(variables, scaled_inputs(scaling, x), rngs={"dropout": key})
+    variables = {"params": _whitened_weights(scaling, weights)}
+    scaled = (x - scaling.centre) * (1 / scaling.scale)
+    output: Any = network.apply(variables, scaled, rngs={"dropout": key})
     return output
 
 
-def scaled_inputs(scaling: Scaling, x: jax.Array) -> jax.Array:
-    return (x - scaling.centre) * (1 / scaling.scale)
-
-
-def whitened_weights(scaling: Scaling, weights: Params) -> Params:
+def _whitened_weights(scaling: Scaling, weights: Params) -> Params:
     """Whitening the kernel equals whitening every patch, and costs next to nothing."""
     if scaling.whitening is None:
         return weights
@@ -109,20 +100,6 @@ def _zca(images: np.ndarray, size: int) -> np.ndarray:
 def _draw(params: Params, key: jax.Array) -> _Draw:
     weight_key, dropout_key = jax.random.split(key)
     return draw_weights(weight_key, params), dropout_key
-
-
-def _lean_lenet(params: Params, scaling: Scaling) -> Model:
-    draw = bind(_draw_arranged, params, scaling)
-    return Model(bind(_apply_arranged, scaling), draw, takes_groups=True)
-
-
-def _draw_arranged(params: Params, scaling: Scaling, key: jax.Array) -> Params:
-    weights, _ = _draw(params, key)
-    return lenet_draws.arrange(whitened_weights(scaling, weights))
-
-
-def _apply_arranged(scaling: Scaling, groups: Params, x: jax.Array) -> Output:
-    return lenet_draws.evaluate(groups, scaled_inputs(scaling, x))
 
 
 def _member(members: Params, key: jax.Array) -> _Draw:

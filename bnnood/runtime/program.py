@@ -21,24 +21,23 @@ def configure_program() -> None:
     _keep_compiled_code()
 
 
-def own_cache_folder() -> Path | None:
-    """Where compiled code is kept, if it was `configure_program` that chose the place."""
-    named = jax.config.values["jax_compilation_cache_dir"]
-    with contextlib.suppress(RuntimeError):  # There may be no home.
-        return Path(named) if named == str(cache_folder(_COMPILED)) else None
-    return None
-
-
 def heal_compiled_code(warning: str) -> bool:
     """If JAX warns of a damaged entry in our cache, remove it, so that JAX writes it anew."""
     damaged = _DAMAGED_ENTRY.match(warning)
-    if not damaged or own_cache_folder() is None:
+    if not damaged or not _cache_is_ours():
         return False
     with contextlib.suppress(OSError):
         for entry in cache_folder(_COMPILED).iterdir():
             if entry.name.startswith(f"{damaged[1]}-"):
                 entry.unlink(missing_ok=True)
     return True
+
+
+def _cache_is_ours() -> bool:
+    """Whether it was `configure_program` that chose where compiled code is kept."""
+    with contextlib.suppress(RuntimeError):  # There may be no home.
+        return jax.config.values["jax_compilation_cache_dir"] == str(cache_folder(_COMPILED))
+    return False
 
 
 def _use_each_core_as_a_device() -> None:

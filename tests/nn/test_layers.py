@@ -7,7 +7,7 @@ import pytest
 import scipy.signal
 
 from bnnood import BnnoodError
-from bnnood.nn import draw_weights, posterior_kl, winograd
+from bnnood.nn import draw_weights, posterior_kl
 from bnnood.nn.convolution import convolve, convolve_and_pool
 from bnnood.nn.layers import Conv, VariationalConv, VariationalDense
 from bnnood.nn.networks import IMAGE_NETWORKS, NETWORKS
@@ -55,15 +55,6 @@ def test_fused_pooling_equals_the_native_layers(monkeypatch, size, padding, shap
 
         results.append(jax.jit(jax.grad(total, (0, 1), has_aux=True))(x, kernel))
     chex.assert_trees_all_close(*results, rtol=1e-4, atol=1e-4)
-
-
-def test_winograds_convolution_equals_the_native_one():
-    rng = np.random.default_rng(0)
-    x, kernel = rng.normal(size=(3, 10, 8, 16)), rng.normal(size=(3, 3, 16, 5))
-    assert winograd.gains(x.shape, kernel.shape)
-    layout = ("NHWC", "HWIO", "NHWC")
-    native = jax.lax.conv_general_dilated(x, kernel, (1, 1), "VALID", dimension_numbers=layout)
-    np.testing.assert_allclose(jax.jit(winograd.convolve)(x, kernel), native, atol=1e-4)
 
 
 def test_pooling_matches_flax_and_ties_share_the_gradient():

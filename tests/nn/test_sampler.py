@@ -89,11 +89,8 @@ def test_whitening_decorrelates_patches():
     np.testing.assert_allclose(np.cov(patches.T), np.eye(9), atol=0.25)
 
 
-@pytest.mark.skipif(jax.default_backend() != "cpu", reason="Only a CPU has this form.")
-@pytest.mark.parametrize(
-    ("side", "channels", "outputs"), [(32, 1, 3), (32, 3, 0), (35, 1, 2), (64, 1, 2)]
-)
-def test_lenets_form_for_many_draws_equals_the_network(side, channels, outputs):
+@pytest.mark.parametrize(("side", "channels", "outputs"), [(32, 3, 0), (35, 1, 2)])
+def test_a_model_without_its_features_gives_the_rest_unchanged(side, channels, outputs):
     rng = np.random.default_rng(0)
     images = rng.normal(size=(3, side, side, channels)).astype(np.float32)
     network = LeNet(outputs, variational=True, width=7, rho0=-3.0)
@@ -101,7 +98,6 @@ def test_lenets_form_for_many_draws_equals_the_network(side, channels, outputs):
     params = jax.tree.map(lambda leaf: np.float32(rng.normal(-0.01, 0.1, leaf.shape)), shapes)
     model = TrainedNetwork(network, params, fit_scaling(images, 5)).model()
     keys = jax.random.split(jax.random.key(1), 8)
-    assert (model.lean is None) == (side == 64)
     (lean,) = sample_chunks(model.without_features(), keys, images)
     expected = jax.jit(sample)(model, keys, images)._replace(features=None)
     size = np.abs(expected.embedding).max()

@@ -9,8 +9,6 @@ from synthetic import blobs, stripes
 import bnnood
 from bnnood.nn import sampler
 from bnnood.ood.calibration import Calibration, Ties
-from bnnood.runtime import traced_code
-from bnnood.runtime.program import own_cache_folder
 
 
 def one_by_one(detector, inputs):
@@ -49,23 +47,3 @@ def test_a_warm_call_places_and_draws_nothing(embedding_detector, monkeypatch):
     monkeypatch.delattr(jax, "device_put")
     monkeypatch.delattr(sampler, "_draw_groups")
     assert embedding_detector.score(row).score == expected
-
-
-def test_a_trace_is_kept_for_its_name_and_shapes_and_heals(tmp_path):
-    traces = []
-
-    def doubled(x):
-        traces.append(x.shape)
-        return 2 * x
-
-    def call(name, x):
-        return traced_code.traced_once(doubled, f"{tmp_path} {name}", x)(x).tolist()
-
-    before = set(own_cache_folder().glob("traced-*"))
-    assert [call("a", np.ones(2)), call("a", np.zeros(2))] == [[2, 2], [0, 0]]
-    assert len(traces) == 1
-    (path,) = set(own_cache_folder().glob("traced-*")) - before
-    path.write_bytes(path.read_bytes()[:-9])
-    assert [call("a", np.ones(2)), call("b", np.ones(2))] == [[2, 2], [2, 2]]
-    assert call("a", np.ones(1)) == [2]
-    assert len(traces) == 4
