@@ -26,6 +26,7 @@ from twins import onnx_twin
 
 import bnnood
 from bnnood.cli.main import app
+from bnnood.eeg.training import any_montage
 from bnnood.ood.methods import METHODS
 from experiments.lib import publishing
 
@@ -139,6 +140,7 @@ SMALLER_EEG = {
 
 
 @pytest.mark.slow
+@patch.object(any_montage, "_ROUNDS", 1)
 def test_the_eeg_examples_find_simulated_seizures(command, tmp_path):
     for line in (line for page in PAGES for line in command_lines(page) if line[0] == "eeg"):
         expanded = [next(tmp_path.glob(word)) if "*" in word else word for word in line]
