@@ -110,10 +110,13 @@ def test_the_error_rate_study_can_fail(fault, is_kept, has_power, tmp_path, monk
     assert (lines[-1]["power"] > 0.9) == has_power
 
 
-@pytest.mark.parametrize("case", ["time order, memory 0.9", "near copies, 50 of each row"])
-def test_a_hard_case_breaks_the_naive_calibration_alone(case):
+@pytest.mark.parametrize(
+    ("case", "least_naive"),
+    [("time order, memory 0.9", 3 * hard_cases.LEVEL), ("near copies, 50 of each row", 0.3)],
+)
+def test_a_hard_case_breaks_the_naive_calibration_alone(case, least_naive):
     row = hard_cases.one_fit(case, 2000, batches=10, seed=0)
-    assert row["naive"] > 3 * hard_cases.LEVEL
+    assert row["naive"] > least_naive
     assert row["false_alarms"] < 0.15
     assert row["caught"] > 0.9
 
