@@ -96,7 +96,7 @@ def choose_architecture(inputs: Inputs, options: SourceOptions) -> tuple[str, st
             "images as (N, height, width[, channels])."
         )
     if options.encoder is None and inputs.are_images:
-        return "cnn", "a Bayesian network trained here, since the images are small"
+        return options.image_network, "a Bayesian network trained here, since the images are small"
     if options.encoder is None:
         return "linear", "embeddings are used as they are"
     name = str(options.encoder).lower()

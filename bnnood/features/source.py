@@ -33,6 +33,8 @@ class SourceOptions(NamedTuple):
     """Leave numeric columns in their units, as the published baselines expect them."""
     trains_a_network: bool = False
     """Whether the method needs a classifier of its own."""
+    image_network: str = "cnn"
+    """The one that the method wants for small images, unless `encoder` names another."""
     layers: Mapping[str, Any] | None = None
     """Which of the model's layers give the "embedding", the "logits" and the "features"."""
     image_size: int | Sequence[int] | None = None

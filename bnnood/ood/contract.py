@@ -51,6 +51,10 @@ def _logits_as_given(state: State, draws: Output) -> np.ndarray:
     return draws.logits
 
 
+def _as_it_is(job: Job) -> Job:
+    return job
+
+
 def _on_the_host(state: State) -> State:
     return state
 
@@ -77,6 +81,14 @@ class Method(NamedTuple):
 
     It may use only the embeddings.
     """
+    tailor: Callable[[Job], Job] = _as_it_is
+    """For a method that takes any model, but wants some changes to one that is trained for it."""
+    image_network: str = "cnn"
+    """What is trained on small images, unless the user names an encoder."""
+
+    def train_network(self, job: Job) -> TrainedNetwork:
+        train = self.train or Job.train
+        return train(self.tailor(job))
 
 
 class DrawKeys(NamedTuple):

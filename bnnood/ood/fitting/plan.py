@@ -49,8 +49,11 @@ class Plan:
         return self.checkpoint is not None and is_version_1(self.checkpoint)
 
     def source_options(self) -> SourceOptions:
-        as_given = self.method != "default" or self.resumes_version_1
-        return self.source._replace(as_given=as_given, trains_a_network=self.trains_a_classifier)
+        return self.source._replace(
+            as_given=self.method != "default" or self.resumes_version_1,
+            trains_a_network=self.trains_a_classifier,
+            image_network=METHODS[self.method].image_network,
+        )
 
     def check_without_labels(self, has_logits: bool) -> None:
         if self.trains_a_classifier:

@@ -8,7 +8,6 @@ from bnnood.features.source import Source, TrainingData
 from bnnood.ood.fitting.plan import Plan
 from bnnood.ood.fitting.training_set import EncodedTrainingSet
 from bnnood.ood.methods import METHODS
-from bnnood.training.job import Job
 from bnnood.training.objective import Batch
 
 
@@ -24,7 +23,7 @@ def train_source(
         classes=training_set.classes,
         epochs=plan.epochs,
         checkpoint=plan.checkpoint,
-        train=METHODS[plan.method].train or Job.train,
+        train=METHODS[plan.method].train_network,
     )
     if plan.noisy_labels and targets is not None:
         from bnnood.ood.fitting.label_noise import fit_on_noisy_labels  # It is slow to import.
