@@ -48,7 +48,7 @@ class NetworkSource(Source):
         network = NETWORKS[self.architecture](self._output_count(data), variational=True)
         recipe = default_recipe(data.training["input"], data.epochs)
         job = Job(data.key, network, data.training, data.validation, recipe, data.checkpoint)
-        return replace(self, trained=data.train(job), classes=data.classes)
+        return replace(self, trained=data.train(data.tailor(job)), classes=data.classes)
 
     @property
     def name(self) -> str:

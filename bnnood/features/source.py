@@ -17,7 +17,7 @@ from bnnood.runtime import places
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.randomness import fixed_keys, pinned_settings
 from bnnood.runtime.storage import PathLike, Saved, Tree
-from bnnood.training.job import Job
+from bnnood.training.job import Job, as_it_is
 from bnnood.training.objective import Batch
 
 FeatureKind = Literal["network", "photographs", "embeddings", "table"]
@@ -90,6 +90,8 @@ class TrainingData(NamedTuple):
     checkpoint: PathLike | None
     train: Callable[[Job], TrainedNetwork]
     """A method may need its own kind of classifier."""
+    tailor: Callable[[Job], Job] = as_it_is
+    """Or it may want changes to the usual one."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

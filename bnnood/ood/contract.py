@@ -12,7 +12,7 @@ from bnnood.nn.sampler import Model, Output, sample_chunks
 from bnnood.nn.trained import TrainedNetwork
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.randomness import as_keys
-from bnnood.training.job import Job
+from bnnood.training.job import Job, as_it_is
 
 State = Any
 """What a method has fitted: a named tuple of NumPy arrays, or else a plain dictionary of them.
@@ -51,10 +51,6 @@ def _logits_as_given(state: State, draws: Output) -> np.ndarray:
     return draws.logits
 
 
-def _as_it_is(job: Job) -> Job:
-    return job
-
-
 def _on_the_host(state: State) -> State:
     return state
 
@@ -81,14 +77,10 @@ class Method(NamedTuple):
 
     It may use only the embeddings.
     """
-    tailor: Callable[[Job], Job] = _as_it_is
+    tailor: Callable[[Job], Job] = as_it_is
     """For a method that takes any model, but wants some changes to one that is trained for it."""
     image_network: str = "cnn"
     """What is trained on small images, unless the user names an encoder."""
-
-    def train_network(self, job: Job) -> TrainedNetwork:
-        train = self.train or Job.train
-        return train(self.tailor(job))
 
 
 class DrawKeys(NamedTuple):

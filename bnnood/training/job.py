@@ -36,3 +36,7 @@ class Job(NamedTuple):
         from bnnood.training.recipe import train_network  # Scoring need not import the optimiser.
 
         return train_network(*self, task, learned, start)
+
+
+def as_it_is(job: Job) -> Job:
+    return job

@@ -8,6 +8,7 @@ from bnnood.features.source import Source, TrainingData
 from bnnood.ood.fitting.plan import Plan
 from bnnood.ood.fitting.training_set import EncodedTrainingSet
 from bnnood.ood.methods import METHODS
+from bnnood.training.job import Job
 from bnnood.training.objective import Batch
 
 
@@ -16,6 +17,7 @@ def train_source(
 ) -> tuple[Source, np.ndarray | None]:
     """The trained source, and the targets, which are corrected if the labels are noisy."""
     targets = training_set.targets
+    method = METHODS[plan.method]
     data = TrainingData(
         key,
         training=batch_of(training_set.encoded, targets, splits.training),
@@ -23,7 +25,8 @@ def train_source(
         classes=training_set.classes,
         epochs=plan.epochs,
         checkpoint=plan.checkpoint,
-        train=METHODS[plan.method].train_network,
+        train=method.train or Job.train,
+        tailor=method.tailor,
     )
     if plan.noisy_labels and targets is not None:
         from bnnood.ood.fitting.label_noise import fit_on_noisy_labels  # It is slow to import.
