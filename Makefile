@@ -8,10 +8,13 @@ INSTALL ?= $(BIN)/python -m pip install
 # neighbouring tests, which share fixtures, and helps the other once it has run out.
 PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal
 
-.PHONY: demo test test-slow test-all test-peers lint install
+.PHONY: demo cifar10 test test-slow test-all test-peers test-downloads lint install
 
 demo: install
 	$(BIN)/bnnood demo
+
+cifar10: $(VENV)/downloads
+	$(BIN)/python -m experiments.cifar10_ood
 
 test: install
 	$(PYTEST) -m "not slow"
@@ -27,6 +30,9 @@ test-peers:
 	test -d $(PEERS) || $(MAKE) install VENV=$(PEERS) EXTRAS=peers
 	$(PEERS)/bin/python -m pytest -q tests/peers
 
+test-downloads: $(VENV)/downloads
+	$(BIN)/python -m pytest -q tests/downloads
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -37,4 +43,9 @@ install: $(VENV)/installed
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(INSTALL) --quiet --editable ".[$(EXTRAS)]"
+	touch $@
+
+# TensorFlow is large, and only the preparing of benchmark data needs it.
+$(VENV)/downloads: $(VENV)/installed
+	$(INSTALL) --quiet --editable ".[download]"
 	touch $@

@@ -24,7 +24,7 @@ def load_human_labels(data_dir: Path | None, clean: np.ndarray) -> dict[str, np.
     arrays = read_npz(path)
     if not set(SETS) <= arrays.keys() or not np.array_equal(arrays["clean"], clean):
         raise BnnoodError(
-            f"{path} must hold {', '.join(SETS)}, in the order of cifar10_train.npz. If "
-            "tensorflow-datasets made that file, reorder them with CIFAR-10N's image_order_c10.npy."
+            f"{path} must hold {', '.join(SETS)}, in the order of cifar10_train.npz. If that file "
+            "is not in CIFAR-10's own order, delete it, and it will be made again."
         )
     return {name: arrays[name].astype(np.int32) for name in SETS}

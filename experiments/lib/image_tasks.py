@@ -10,7 +10,7 @@ from bnnood.data.images.pixels import conform
 from bnnood.ood.fitting.source_training import batch_of
 from bnnood.training.objective import Batch
 from experiments.lib.common import select, subsample
-from experiments.lib.named_data import Dataset, load_named
+from experiments.lib.named_data import Dataset, fetch_missing, load_named
 
 SIDE = 32
 _OMNIGLOT_TEST_SHARE = 0.1
@@ -50,6 +50,8 @@ class Data(NamedTuple):
 
 
 def load_task(task: Task, data_dir: Path | None, test_images: int | None, seed: int) -> Data:
+    tested = [(name, "test") for name in (task.ordinary, *task.outliers)]
+    fetch_missing([(task.ordinary, "train"), *tested], data_dir)
     train, test = _train_and_test(task.ordinary, data_dir)
     outliers = {name: _load(name, "test", data_dir) for name in task.outliers}
     if task.classes:

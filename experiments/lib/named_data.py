@@ -1,30 +1,20 @@
 """Benchmark data sets by name: from a local `.npz`, which is made first if it is missing."""
 
-import importlib.util
 import os
+import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import numpy as np
 
-from bnnood.data.images.pixels import conform
 from bnnood.data.npz import read_npz
 from bnnood.runtime.checks import require_choice
 from bnnood.runtime.errors import BnnoodError
-from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.storage import PathLike, atomic_path
 from experiments.lib.kaggle_retinopathy import read_kaggle_folder
 
-TFDS_NAMES = {
-    "mnist": "mnist",
-    "fashion_mnist": "fashion_mnist",
-    "cifar10": "cifar10",
-    "cifar100": "cifar100",
-    "svhn": "svhn_cropped",
-    "omniglot": "omniglot",
-}
-_OMNIGLOT_SHAPE = (28, 28, 1)
+DOWNLOADABLE = ["mnist", "fashion_mnist", "cifar10", "cifar100", "svhn", "omniglot"]
 
 
 class Dataset(NamedTuple):
@@ -42,16 +32,10 @@ def data_folder(given: PathLike | None = None) -> Path:
 
 def load_named(name: str, split: str, folder: PathLike | None = None) -> Dataset:
     """Read `<name>_<split>.npz` from the data folder, making it first if it is missing."""
-    require_choice("data set", name, [*TFDS_NAMES, "drd"])
-    path = data_folder(folder) / f"{name}_{split}.npz"
-    if not path.exists():
-        made: dict[str, Any] = (
-            read_kaggle_folder(path.parent / name)
-            if name == "drd"
-            else _from_tfds(name, split, path)
-        )
-        with atomic_path(path) as partial:
-            np.savez(partial, **made)
+    path = _path_of(name, split, folder)
+    if name == "drd" and not path.exists():
+        _save(path, read_kaggle_folder(path.parent / name))
+    fetch_missing([(name, split)], folder)
     arrays = read_npz(path)
     if not {"image", "label"} <= arrays.keys() or len(arrays["image"]) != len(arrays["label"]):
         raise BnnoodError(f"{path} must hold the arrays `image` and `label`, of equal length.")
@@ -66,56 +50,36 @@ def load_named(name: str, split: str, folder: PathLike | None = None) -> Dataset
     return Dataset(images, arrays["label"], str(source), columns)
 
 
-def _has_tensorflow() -> bool:
-    """Reading prepared data does without it, but preparing these sets does not."""
-    return importlib.util.find_spec("tensorflow") is not None
+def fetch_missing(wanted: Iterable[tuple[str, str]], folder: PathLike | None = None) -> None:
+    """Make the file of each name and split. Offline, one message lists all that is missing."""
+    folder = data_folder(folder)
+    missing = [pair for pair in wanted if not _path_of(*pair, folder).exists()]
+    if not missing:
+        return
+    from experiments.lib import downloads
 
-
-def _from_tfds(name: str, split: str, path: Path) -> dict[str, np.ndarray]:
-    how = (
-        f"{path} does not exist. Either put it there (arrays `image`, uint8 N x H x W x C, and "
-        "`label`), name another folder with --data-dir or BNNOOD_DATA_DIR, or let "
-        "tensorflow-datasets download it"
-    )
-    import tensorflow_datasets as tfds
-    from tensorflow_datasets.core.download.download_manager import NonMatchingChecksumError
-    from tensorflow_datasets.core.download.extractor import ExtractError
-
-    builder = tfds.builder(
-        TFDS_NAMES[name], data_dir=path.parent / "tfds", file_format="array_record"
-    )
-    if not builder.is_prepared():
-        if not _has_tensorflow():
-            raise BnnoodError(f'{how}, which needs the download extra: pip install ".[download]".')
+    unreachable: dict[str, list[str]] = {}
+    for name, split in missing:
+        if name in unreachable:
+            continue
+        print(f"Getting {name}, {split} split.", file=sys.stderr)
         try:
-            # Its own ten retries back off for minutes on a machine that is offline.
-            with patch("tensorflow_datasets.core.download.downloader.MAX_RETRIES", 2, create=True):
-                builder.download_and_prepare(
-                    download_config=tfds.download.DownloadConfig(try_download_gcs=False)
-                )
-        except (
-            OSError,
-            tfds.download.DownloadError,
-            NonMatchingChecksumError,
-            ExtractError,
-        ) as error:
-            raise BnnoodError(f"{how}, which failed just now: {error}") from error
-    source = builder.as_data_source(split=split)
-    images, labels = [], []
-    with progress_bar(f"Decoding {name}", len(source), "image") as bar:
-        for example in source:
-            image, label = _omniglot(example) if name == "omniglot" else _plain(example)
-            images.append(image)
-            labels.append(label)
-            bar.update()
-    return {"image": np.stack(images), "label": np.array(labels)}
+            _save(_path_of(name, split, folder), downloads.download(name, split, folder))
+        except downloads.UnreachableError as error:
+            unreachable[name] = error.urls
+    if unreachable:
+        places = (f"{' '.join(urls)} in {name}/" for name, urls in unreachable.items())
+        raise BnnoodError(
+            f"Could not download {', '.join(unreachable)}. Get these files elsewhere, put them "
+            f"under {folder}, and run this again: {'; '.join(places)}"
+        )
 
 
-def _plain(example: dict[str, Any]) -> tuple[np.ndarray, int]:
-    return example["image"], example["label"]
+def _path_of(name: str, split: str, folder: PathLike | None) -> Path:
+    require_choice("data set", name, [*DOWNLOADABLE, "drd"])
+    return data_folder(folder) / f"{name}_{split}.npz"
 
 
-def _omniglot(example: dict[str, Any]) -> tuple[np.ndarray, int]:
-    """At MNIST's size, and labelled by alphabet. Its one-bit files may decode to 0 and 1."""
-    paper = 255 * (example["image"][None] > 0).astype(np.uint8)
-    return conform(paper, _OMNIGLOT_SHAPE)[0], example["alphabet"]
+def _save(path: Path, arrays: dict[str, Any]) -> None:
+    with atomic_path(path) as partial:
+        np.savez(partial, **arrays)

@@ -1,7 +1,9 @@
 import warnings
+from types import MappingProxyType
 
 import numpy as np
 import pytest
+import requests
 from PIL import Image
 from synthetic import static
 
@@ -12,6 +14,7 @@ from experiments.lib import named_data
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     tfds = pytest.importorskip("tensorflow_datasets")
+    from experiments.lib import downloads
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 IMAGES = static(6, seed=0)
@@ -20,6 +23,7 @@ IMAGES = static(6, seed=0)
 class TinyImages(tfds.core.GeneratorBasedBuilder):
     VERSION = tfds.core.Version("1.0.0")
     reachable = True
+    url_infos = MappingProxyType({"https://example.org/tiny.zip": None})
 
     def _info(self):
         features = {
@@ -30,7 +34,7 @@ class TinyImages(tfds.core.GeneratorBasedBuilder):
 
     def _split_generators(self, manager):
         if not self.reachable:
-            raise ConnectionError("no route")
+            raise requests.ConnectionError("no route")
         return {"test": self._generate_examples()}
 
     def _generate_examples(self):
@@ -40,8 +44,10 @@ class TinyImages(tfds.core.GeneratorBasedBuilder):
 
 @pytest.fixture
 def tiny(monkeypatch):
-    monkeypatch.setitem(named_data.TFDS_NAMES, "tiny", "tiny_images")
-    monkeypatch.setattr(named_data, "_has_tensorflow", lambda: True)
+    monkeypatch.setattr(named_data, "DOWNLOADABLE", ["tiny"])
+    monkeypatch.setitem(downloads.BUILDERS, "tiny", "tiny_images")
+    monkeypatch.setattr(downloads, "has_tensorflow", lambda: True)
+    monkeypatch.setattr(downloads, "_import_tensorflow", lambda: None)
 
 
 def test_a_local_file_wins_and_keeps_its_source_line(tmp_path, monkeypatch):
@@ -60,7 +66,7 @@ def test_tfds_prepares_a_missing_set_and_it_is_decoded_once(tmp_path, tiny):
 
 def test_a_failed_download_says_how_to_get_the_data(tmp_path, tiny, monkeypatch):
     monkeypatch.setattr(TinyImages, "reachable", False)
-    with pytest.raises(BnnoodError, match=r"tiny_test\.npz does not exist.*no route"):
+    with pytest.raises(BnnoodError, match=r"Could not download tiny.*tiny\.zip in tiny/"):
         named_data.load_named("tiny", "test", tmp_path)
 
 
@@ -85,7 +91,7 @@ def test_a_tfds_split_is_data_for_a_detector(tmp_path, image_detector):
 
 
 def test_without_the_extra_the_error_names_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(named_data, "_has_tensorflow", lambda: False)
+    monkeypatch.setattr(downloads, "has_tensorflow", lambda: False)
     with pytest.raises(BnnoodError, match=r"BNNOOD_DATA_DIR.*\[download\]"):
         named_data.load_named("cifar10", "train", tmp_path)
 
@@ -94,7 +100,8 @@ def test_without_the_extra_the_error_names_it(tmp_path, monkeypatch):
 def test_omniglot_is_shrunk_and_labelled_by_alphabet(white):
     image = np.full((105, 105, 3), white, np.uint8)
     image[:, :50] = 0
-    small, label = named_data._omniglot({"image": image, "alphabet": 7, "label": 900})
+    example = downloads.omniglot_example({"image": image, "alphabet": 7, "label": 900})
+    small, label = example["image"], example["label"]
     assert (small.shape, label, small[9, 2, 0], small[9, 25, 0]) == ((28, 28, 1), 7, 0, 255)
 
 
