@@ -73,9 +73,9 @@ def _task_rows(
             scores = _scores(bench, "arht-paper", **{option: value})
             cases.append(("arht-paper", f"{option} = {value:g}", scores))
         for width in preset.widths:
-            # Naming the usual width would hide the network that is already trained.
-            changed = setting._replace(network=setting.network | {"width": width})
-            other = bench if width == LeNet.width else bench_for(changed)
+            wider = {name: own | {"width": width} for name, own in setting.networks.items()}
+            changed = setting._replace(network=setting.network | {"width": width}, networks=wider)
+            other = bench_for(changed)
             for method in ("default", "arht-paper"):
                 cases.append(("embedding width", f"{method}, {width}", _scores(other, method)))
     return [

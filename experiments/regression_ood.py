@@ -14,7 +14,7 @@ from bnnood.nn.networks import MLP
 from bnnood.nn.sampler import Model, Output, sample_chunks
 from bnnood.ood.contract import Reference, fix_keys, keys_of
 from bnnood.ood.fitting.split import calibrate
-from bnnood.ood.methods import ensemble, kendall_gal, mc_dropout
+from bnnood.ood.methods import arht_paper, ensemble, kendall_gal, mc_dropout
 from bnnood.runtime.binding import bind
 from bnnood.stats.conformal import conformal_p_values
 from bnnood.training import tasks
@@ -81,13 +81,14 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
         "kendall-gal": with_dropout.train(kendall_gal.regression),
     }
     reference = Reference(training["input"], None, validation["input"])
-    embeddings = _WithoutLogits(
-        conversion=Conversion("embedding", (SENSORS,)),
-        architecture="mlp",
-        trained=encoders["bayesian"],
-    )
+    own_networks = {"arht-paper": arht_paper.tailor(job("arht-paper")).train(fixed_noise)}
     rows = []
     for method in METHODS:
+        embeddings = _WithoutLogits(
+            conversion=Conversion("embedding", (SENSORS,)),
+            architecture="mlp",
+            trained=own_networks.get(method, encoders["bayesian"]),
+        )
         detector = calibrate(key, embeddings, method, reference, calibration["input"])
         rows += detection_rows({name: detector.score(x) for name, x in tests.items()}, None)
     for name, encoder in encoders.items():

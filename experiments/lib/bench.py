@@ -1,5 +1,6 @@
 """Methods fitted on one split of one task. They share a network wherever they can."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +10,21 @@ from bnnood import Detector
 from bnnood.data.conversion import Conversion
 from bnnood.features.network import NetworkSource
 from bnnood.nn import draw_weights
-from bnnood.nn.networks import rebuild_network
+from bnnood.nn.networks import describe_network, rebuild_network
 from bnnood.nn.trained import TrainedNetwork
 from bnnood.ood.contract import Reference
 from bnnood.ood.fitting.split import calibrate
 from bnnood.ood.methods import METHODS
 from bnnood.runtime.randomness import key_of
 from bnnood.runtime.storage import checksum
-from bnnood.training.job import Job
+from bnnood.training.job import Job, as_it_is
 from experiments.lib.image_presets import Preset
 from experiments.lib.image_tasks import Data
 
 
 def classifier_of(method: str) -> str:
-    return method if METHODS[method].train else "bayesian"
+    has_its_own = METHODS[method].train or METHODS[method].tailor is not as_it_is
+    return method if has_its_own else "bayesian"
 
 
 class Bench:
@@ -39,9 +41,23 @@ class Bench:
     def network(self, method: str = "default") -> TrainedNetwork:
         name = classifier_of(method)
         if name not in self._networks:
-            train = METHODS[method].train or Job.train
-            self._networks[name] = train(self._job(name))
+            job = METHODS[method].tailor(self.job(method))
+            self._networks[name] = self.train(job, name, METHODS[method].train or Job.train)
         return self._networks[name]
+
+    def job(self, method: str = "default") -> Job:
+        """As the preset states it."""
+        data = self.data
+        description = self.preset.networks.get(method, self.preset.network)
+        network = rebuild_network(description | {"outputs": len(data.classes), "variational": True})
+        return Job(self._train_key, network, data.training, data.validation, self.preset.recipe)
+
+    def train(
+        self, job: Job, name: str, train: Callable[[Job], TrainedNetwork] = Job.train
+    ) -> TrainedNetwork:
+        digest = checksum(repr((describe_network(job.network), job.recipe)), job.validation)[:8]
+        file = f"{self.preset.task.ordinary}-{name}-{self.seed}-{digest}.safetensors"
+        return train(job._replace(checkpoint=self._folder / file))
 
     def plain_network(self) -> TrainedNetwork:
         """One draw from the Bayesian network's posterior, as an ordinary classifier."""
@@ -50,23 +66,17 @@ class Bench:
         return TrainedNetwork(plain, draw_weights(self._method_key, params), scaling)
 
     def fit(self, method: str, **options: Any) -> Detector:
+        return self.fit_on(self.network(method), method, **options)
+
+    def fit_on(self, trained: TrainedNetwork, method: str, **options: Any) -> Detector:
         data = self.data
         source = NetworkSource(
             conversion=Conversion("image", data.calibration.shape[1:]),
             classes=data.classes,
-            architecture=self.preset.network["name"],
-            trained=self.network(method),
+            architecture=describe_network(trained.network)["name"],
+            trained=trained,
         )
         training = data.training
         reference = Reference(training["input"], training["target"], data.validation["input"])
         options = self.preset.options.get(method, {}) | options
         return calibrate(self._method_key, source, method, reference, data.calibration, **options)
-
-    def _job(self, name: str) -> Job:
-        preset = self.preset
-        data = self.data
-        settings = {"outputs": len(data.classes), "variational": True}
-        network = rebuild_network(preset.network | settings)
-        digest = checksum(repr((preset.network, preset.recipe)), data.validation)[:8]
-        file = self._folder / f"{preset.task.ordinary}-{name}-{self.seed}-{digest}.safetensors"
-        return Job(self._train_key, network, data.training, data.validation, preset.recipe, file)

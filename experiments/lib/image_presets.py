@@ -8,10 +8,15 @@ from bnnood.training.schedule import Schedule
 from experiments.lib import image_tasks as tasks
 from experiments.lib.image_tasks import Task
 
+_LENET = {"name": "lenet"}
+_SMALL_CNN = {"name": "cnn", "channels": [16, 32, 64]}
+
 
 class Preset(NamedTuple):
     task: Task
     network: dict[str, Any]
+    networks: dict[str, dict[str, Any]]
+    """For the methods that another one suits better."""
     recipe: Recipe
     options: dict[str, dict[str, Any]]
     """For the methods that do not run with their defaults."""
@@ -25,16 +30,17 @@ def laptop(task: Task, network: dict[str, Any], epochs: int, micro_batch_size: i
     augmentation = Augmentation(shift=1 / 32, flip=task.ordinary == "cifar10")
     on_logits = ("entropy", "max-probability", "mutual-information", "energy")
     options = {"arht-paper": {"s": 1, "n2": 8}} | {method: {"draws": 4} for method in on_logits}
-    return Preset(task, network, Recipe(schedule, augmentation, whiten=True), options, 1000)
+    recipe = Recipe(schedule, augmentation, whiten=True)
+    return Preset(task, network, {"arht-paper": _LENET}, recipe, options, 1000)
 
 
 def paper(task: Task) -> Preset:
+    """The supplement's settings as it writes them. `arht-paper` then tailors its own network."""
     schedule = Schedule(epochs=100, learning_rate=5e-5, one_cycle=False, weight_decay=1e-5)
     recipe = Recipe(schedule, Augmentation(shift=4 / 32, jitter=0.2), beta=0.1)
-    return Preset(task, {"name": "lenet", "dropout": 0.2, "rho0": -3.0}, recipe, {}, None)
+    return Preset(task, {"name": "lenet", "dropout": 0.2, "rho0": -3.0}, {}, recipe, {}, None)
 
 
-_LENET, _SMALL_CNN = {"name": "lenet"}, {"name": "cnn", "channels": [16, 32, 64]}
 LAPTOP = {
     preset.task: preset
     for preset in (
@@ -46,7 +52,7 @@ LAPTOP = {
         laptop(tasks.CIFAR10_CLASSES, _SMALL_CNN, 3, 8),
     )
 }
-"""Short enough to train the eleven networks of a full comparison."""
+"""Short enough to train the twelve networks of a full comparison."""
 
 
 def presets_for(*chosen: Task) -> dict[str, tuple[Preset, ...]]:

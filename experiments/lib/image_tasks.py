@@ -14,6 +14,9 @@ from experiments.lib.named_data import Dataset, fetch_missing, load_named
 
 SIDE = 32
 _OMNIGLOT_TEST_SHARE = 0.1
+_SVHN_TEST_SHARE = 0.25
+_ONE_SPLIT = {"omniglot": ["train"], "svhn": ["test"]}
+"""As the ordinary set, these are cut in two."""
 
 
 class Task(NamedTuple):
@@ -35,6 +38,8 @@ CIFAR10_CLASSES = Task("cifar10", classes=6)
 # Confirmation tasks: tune nothing on these.
 FASHION_CLASSES = Task("fashion_mnist", classes=5)
 OMNIGLOT = Task("omniglot", ("mnist", "fashion_mnist"))
+FASHION = Task("fashion_mnist", ("mnist", "omniglot", "cifar10", "svhn"))
+SVHN = Task("svhn", ("cifar10", "cifar100", "mnist", "fashion_mnist"))
 
 
 class Data(NamedTuple):
@@ -50,8 +55,17 @@ class Data(NamedTuple):
 
 
 def load_task(task: Task, data_dir: Path | None, test_images: int | None, seed: int) -> Data:
-    tested = [(name, "test") for name in (task.ordinary, *task.outliers)]
-    fetch_missing([(task.ordinary, "train"), *tested], data_dir)
+    train, tests = load_sets(task, data_dir, test_images)
+    return split_data(train, Dependence(np.arange(len(train.images))).splits(seed), tests)
+
+
+def load_sets(
+    task: Task, data_dir: Path | None, test_images: int | None
+) -> tuple[Dataset, dict[str, Dataset]]:
+    """The images to fit, and then the ordinary test set and each of outliers, all of one shape."""
+    splits = _ONE_SPLIT.get(task.ordinary, ["train", "test"])
+    wanted = [(task.ordinary, split) for split in splits]
+    fetch_missing(wanted + [(name, "test") for name in task.outliers], data_dir)
     train, test = _train_and_test(task.ordinary, data_dir)
     outliers = {name: _load(name, "test", data_dir) for name in task.outliers}
     if task.classes:
@@ -60,8 +74,8 @@ def load_task(task: Task, data_dir: Path | None, test_images: int | None, seed: 
         train, test = (select(part, part.labels < task.classes, note) for part in (train, test))
     tests = {n: subsample(part, test_images) for n, part in ({task.name: test} | outliers).items()}
     shape = (SIDE, SIDE, train.images.shape[-1])
-    train = train._replace(images=conform(train.images, shape))
-    return split_data(train, Dependence(np.arange(len(train.images))).splits(seed), tests)
+    tests = {name: x._replace(images=conform(x.images, shape)) for name, x in tests.items()}
+    return train._replace(images=conform(train.images, shape)), tests
 
 
 def split_data(train: Dataset, splits: Splits, tests: dict[str, Dataset]) -> Data:
@@ -80,12 +94,15 @@ def split_data(train: Dataset, splits: Splits, tests: dict[str, Dataset]) -> Dat
 
 
 def _train_and_test(name: str, data_dir: Path | None) -> tuple[Dataset, Dataset]:
-    train = _load(name, "train", data_dir)
-    if name != "omniglot":
-        return train, _load(name, "test", data_dir)
-    # Omniglot's test split holds other alphabets, which are not ordinary.
-    tested = np.random.RandomState(0).random(len(train.images)) < _OMNIGLOT_TEST_SHARE
-    return select(train, ~tested, "{:,} to fit"), select(train, tested, "{:,} held out")
+    if name == "omniglot":  # Its test split holds other alphabets, which are not ordinary.
+        whole = _load(name, "train", data_dir)
+        tested = np.random.RandomState(0).random(len(whole.images)) < _OMNIGLOT_TEST_SHARE
+    elif name == "svhn":  # Cut in one place, since neighbouring digits share a photograph.
+        whole = _load(name, "test", data_dir)
+        tested = np.linspace(1, 0, len(whole.images)) < _SVHN_TEST_SHARE
+    else:
+        return _load(name, "train", data_dir), _load(name, "test", data_dir)
+    return select(whole, ~tested, "{:,} to fit"), select(whole, tested, "{:,} held out")
 
 
 def _load(name: str, split: str, data_dir: Path | None) -> Dataset:

@@ -8,8 +8,12 @@ from spoilers import miscalibrated, score_noise
 from synthetic import static, stripes
 
 from bnnood.features import pretrained
+from bnnood.nn.networks import rebuild_network
+from bnnood.ood.methods import METHODS
+from bnnood.training.job import Job
 from experiments import (
     ablation,
+    arht_network,
     batch_shift,
     cifar10_ood,
     error_rates,
@@ -19,7 +23,7 @@ from experiments import (
 )
 from experiments.lib import common, detection, hard_cases, publishing
 from experiments.lib.image_presets import LAPTOP, paper
-from experiments.lib.image_tasks import CIFAR10, MNIST, MNIST_CLASSES, OMNIGLOT, load_task
+from experiments.lib.image_tasks import CIFAR10, MNIST, MNIST_CLASSES, OMNIGLOT, SVHN, load_task
 from experiments.lib.named_data import load_named
 from experiments.speed.tables import ratios
 from experiments.speed.work import INT8
@@ -59,7 +63,7 @@ def test_cifar10_ood_gives_the_same_table_from_its_saved_network(data, tmp_path)
     folder, presets = data("cifar10", CIFAR10.outliers), (tiny(*cifar10_ood.PRESETS["laptop"]),)
     for out in ("first", "second"):
         detection.run(presets, folder, tmp_path / out, 0)
-    assert len(list((tmp_path / "networks").iterdir())) == 1
+    assert len(list((tmp_path / "networks").iterdir())) == 2  # One is arht-paper's own.
     results = results_in(tmp_path / "first")
     assert results["rows"] == results_in(tmp_path / "second")["rows"]
     scored = [row for row in results["rows"] if "auroc" in row]
@@ -121,10 +125,17 @@ def test_a_hard_case_breaks_the_naive_calibration_alone(case, least_naive):
     assert row["caught"] > 0.9
 
 
+def test_the_ablation_ends_at_the_network_that_arht_paper_trains():
+    written = rebuild_network(paper(MNIST).network | {"outputs": 10})
+    job = Job(None, written, None, None, paper(MNIST).recipe)
+    changes = {name: x for change in arht_network.CHANGES.values() for name, x in change.items()}
+    assert METHODS["arht-paper"].tailor(job) == job._replace(network=written.clone(**changes))
+
+
 def test_held_out_classes_and_test_alphabets_are_never_fitted(tmp_path):
     labels = np.arange(250) % 10
     images = np.arange(250, dtype=np.uint8).reshape(-1, 1, 1, 1) * np.ones((32, 32, 1), np.uint8)
-    for name in ("mnist_train", "mnist_test", "fashion_mnist_test", "omniglot_train"):
+    for name in ("mnist_train", "mnist_test", "fashion_mnist_test", "omniglot_train", "svhn_test"):
         np.savez(tmp_path / name, image=images, label=labels)
 
     def numbers(task):
@@ -134,6 +145,8 @@ def test_held_out_classes_and_test_alphabets_are_never_fitted(tmp_path):
 
     fitted, ordinary, outliers = numbers(MNIST_CLASSES)
     assert (max(fitted % 10), max(ordinary % 10), min(outliers % 10)) == (5, 5, 6)
+    fitted, ordinary, *_ = numbers(SVHN._replace(outliers=()))
+    assert max(fitted) + 1 == min(ordinary)
     fitted, ordinary, *_ = numbers(OMNIGLOT)
     assert sorted([*fitted, *ordinary]) == list(range(6, 256))  # Inverted, and none in both.
 
@@ -173,7 +186,7 @@ def test_batch_shift_and_ablation_share_a_network(data, tmp_path):
     found = {row["setting"]: row["auroc"] for row in results_in(tmp_path / "views")["rows"]}
     assert min(found["all"], found["channels alone"], found["without margin"]) > 0.95
     assert "n2 = 2" in found
-    assert len(list((tmp_path / "networks").iterdir())) == 1
+    assert len(list((tmp_path / "networks").glob("*-bayesian-*"))) == 1
 
 
 def test_published_tables_give_the_mean_and_spread_over_seeds(tmp_path):

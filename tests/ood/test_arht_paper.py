@@ -3,12 +3,14 @@ import numpy as np
 import pytest
 from jax.tree_util import Partial
 from scipy import stats
+from sklearn.datasets import load_digits, load_sample_image
 from synthetic import blobs
 
 import bnnood
 from bnnood.nn.sampler import Model, Output, sample
 from bnnood.ood.contract import Reference, keys_of
 from bnnood.ood.methods import arht_paper
+from bnnood.stats.metrics import auroc
 
 
 def noisy(key, x):
@@ -55,3 +57,39 @@ def test_the_asymptotic_p_value_is_available_and_invalid(embedding_detector):
     assert np.mean(result.p_value < 0.05) < 0.12
     with pytest.raises(bnnood.BnnoodError, match="Only arht-paper"):
         _ = embedding_detector.score(new).asymptotic_p_value
+
+
+def rectified(key, x):
+    return Output(jax.nn.relu(noisy(key, x).embedding[:4]))
+
+
+def test_a_frozen_relu_model_gets_a_warning():
+    rows = np.float32(blobs(40, seed=0)[0])
+    with pytest.warns(bnnood.BnnoodWarning, match="ReLU"):
+        arht_paper.fit(jax.random.key(0), Model(Partial(rectified)), Reference(rows, None, rows))
+
+
+@pytest.fixture(scope="module")
+def digits():
+    loaded = load_digits()
+    images = np.uint8(15 * loaded.images[..., None].repeat(3, axis=-1))
+    detector = bnnood.fit(images[:900], loaded.target[:900], method="arht-paper", epochs=8)
+    return detector, images[900:1000]
+
+
+@pytest.mark.slow
+def test_its_own_network_ranks_other_images_above_digits(digits, tmp_path):
+    """Under the supplement's ReLU network, these rank below the digits."""
+    detector, new = digits
+    photograph = load_sample_image("china.jpg")[:400:5, :400:5]
+    patches = photograph.reshape(10, 8, 10, 8, 3).swapaxes(1, 2).reshape(100, 8, 8, 3)
+    detector.save(tmp_path / "detector")
+    scores = bnnood.load(tmp_path / "detector").score(new).score
+    np.testing.assert_array_equal(scores, detector.score(new).score)
+    assert auroc(scores, detector.score(patches).score) > 0.7
+
+
+@pytest.mark.slow
+def test_its_own_network_gives_a_blank_image_a_finite_score(digits):
+    detector, new = digits
+    assert np.isfinite(detector.score(np.zeros_like(new[:1])).score).all()

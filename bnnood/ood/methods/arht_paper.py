@@ -1,6 +1,7 @@
 """Algorithm 1 of the supplement to Chan et al. (arXiv 2310.16587), as it is written.
 
-Sample 1 is `s` draws of every training embedding, and sample 2 is `n2` draws of the input's.
+Sample 1 is `s` draws of every training embedding, and sample 2 is `n2` draws of the input's. The
+statistic is untouched; `tailor` makes the network one on which it points the right way.
 """
 
 import math
@@ -11,17 +12,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bnnood.features.columns import EMBEDDING_WIDTH
+from bnnood.nn.networks import MLP, Linear
 from bnnood.nn.sampler import Model, Output, sample_chunks
 from bnnood.ood.contract import Method, Reference, fix_keys
 from bnnood.runtime import backend, devices
-from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.tiles import map_tiles
 from bnnood.stats.moments import Moments, accumulate, moments_of
 from bnnood.stats.one_observation import Whitened, fit_whitened, whitened_statistic
 from bnnood.stats.tridiagonal import tridiagonal_statistic
+from bnnood.training.augment import Augmentation
+from bnnood.training.job import Job
 
 RIDGE_STEPS = np.array([1.0, 5.0, 10.0])
+_PROBED = 8
 _BLOCK = 256
 """Training inputs that share their draws. Fresh ones for each block let the noise average out."""
 
@@ -37,6 +43,23 @@ class PaperState(NamedTuple):
     """Otherwise an input adds no scatter, and this one factorisation serves them all."""
 
 
+def tailor(job: Job) -> Job:
+    """Under ReLU, an unfamiliar input excites little, so its embedding lies near the mean.
+
+    An ELU lets it stray below zero too. Standardising leaves every image the same strength.
+    """
+    if isinstance(job.network, Linear):
+        return job
+    network = job.network.clone(activation="elu", rho0=-6.0)
+    if isinstance(network, MLP):
+        return job._replace(network=network)
+    network = network.clone(grey=True, standardised=True, dropout=0.2)
+    flip = job.recipe.augmentation is not None and job.recipe.augmentation.flip
+    augmentation = Augmentation(shift=4 / 32, jitter=0.2, flip=flip)
+    recipe = job.recipe._replace(augmentation=augmentation, whiten=False)
+    return job._replace(network=network, recipe=recipe)
+
+
 def fit(
     key: jax.Array,
     model: Model,
@@ -46,7 +69,15 @@ def fit(
     ridge: float = 0.01,
 ) -> PaperState:
     reference_key, input_key = jax.random.split(key)
-    if not _embedding_varies(key, model, reference.inputs):
+    probed = reference.inputs[:_PROBED]
+    embeddings = next(sample_chunks(model, jax.random.split(key, 4), probed)).embedding
+    if _is_rectified(embeddings, probed):
+        warn(
+            "This embedding is never negative, as after a ReLU. Unfamiliar inputs then tend to lie "
+            "near its mean, so expect arht-paper to miss them, or even to rank them below ordinary "
+            "ones. Its false alarms stay at their level. Use the default method on this model."
+        )
+    if not np.ptp(embeddings, axis=1).any():  # As with frozen features under a random head.
         s = n2 = 1
     moments = _reference_moments(reference_key, model, reference.inputs, s)
     keys = fix_keys(input_key, model, n2)
@@ -85,10 +116,10 @@ def asymptotic_p_value(scores: np.ndarray) -> np.ndarray:
     return np.vectorize(math.erfc, otypes=[float])(scores / math.sqrt(2)) / 2
 
 
-def _embedding_varies(key: jax.Array, model: Model, inputs: np.ndarray) -> bool:
-    """It does not with frozen features under a random head, for one."""
-    draws = next(sample_chunks(model, jax.random.split(key, 4), inputs[:8]))
-    return bool(np.ptp(draws.embedding, axis=1).any())
+def _is_rectified(embeddings: np.ndarray, inputs: np.ndarray) -> bool:
+    """A table's few columns, which pass through as they are, may be positive for other reasons."""
+    is_table = embeddings.shape[2:] == inputs.shape[1:] and inputs.shape[1] < EMBEDDING_WIDTH
+    return not is_table and bool(embeddings.min() >= 0)
 
 
 def _reference_moments(key: jax.Array, model: Model, inputs: np.ndarray, s: int) -> Moments:
@@ -114,4 +145,12 @@ def _statistics(shared: tuple[Moments, jax.Array], embeddings: jax.Array) -> jax
     return jax.lax.map(statistic, embeddings, batch_size=at_once)
 
 
-METHOD = Method(fit, score, state_type=PaperState, place=place, score_on_devices=score_on_devices)
+METHOD = Method(
+    fit,
+    score,
+    state_type=PaperState,
+    place=place,
+    score_on_devices=score_on_devices,
+    tailor=tailor,
+    image_network="lenet",
+)
