@@ -46,7 +46,7 @@ class NetworkSource(Source):
         from bnnood.training.recipe import default_recipe  # Scoring need not import the optimiser.
 
         network = NETWORKS[self.architecture](self._output_count(data), variational=True)
-        recipe = default_recipe(data.training["input"], data.epochs)
+        recipe = default_recipe(data.training["input"], data.epochs, data.image_steps)
         job = Job(data.key, network, data.training, data.validation, recipe, data.checkpoint)
         return replace(self, trained=data.train(data.tailor(job)), classes=data.classes)
 

@@ -92,6 +92,8 @@ class TrainingData(NamedTuple):
     """A method may need its own kind of classifier."""
     tailor: Callable[[Job], Job] = as_it_is
     """Or it may want changes to the usual one."""
+    image_steps: int | None = None
+    """Or another length of training, unless `epochs` is given."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

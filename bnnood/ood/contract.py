@@ -81,6 +81,8 @@ class Method(NamedTuple):
     """For a method that takes any model, but wants some changes to one that is trained for it."""
     image_network: str = "cnn"
     """What is trained on small images, unless the user names an encoder."""
+    image_steps: int | None = None
+    """About how long, unless the user gives the epochs. None leaves it to the recipe."""
 
 
 class DrawKeys(NamedTuple):

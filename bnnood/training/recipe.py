@@ -29,7 +29,9 @@ class Recipe(NamedTuple):
     """The weight of the KL term. Below 1 the posterior is tempered, which keeps it accurate."""
 
 
-def default_recipe(inputs: np.ndarray, epochs: int | None = None) -> Recipe:
+def default_recipe(
+    inputs: np.ndarray, epochs: int | None = None, image_steps: int | None = None
+) -> Recipe:
     """Settings for these training inputs. Small sets get smaller batches and more epochs."""
     count = len(inputs)
     if inputs.ndim == 2:
@@ -37,7 +39,8 @@ def default_recipe(inputs: np.ndarray, epochs: int | None = None) -> Recipe:
         epochs = epochs or _within_limits(_VECTOR_STEPS * batch_size // count)
         return Recipe(Schedule(epochs, batch_size, batch_size // 4, learning_rate=5e-3))
     batch_size = _image_batch_size(count)
-    epochs = epochs or _within_limits(round(_IMAGE_STEPS * batch_size / count))
+    steps = image_steps or _IMAGE_STEPS
+    epochs = epochs or _within_limits(round(steps * batch_size / count))
     # Grey images are mostly characters and scans, which a mirror changes the meaning of.
     augmentation = Augmentation(shift=1 / 32, flip=inputs.shape[-1] == 3)
     return Recipe(Schedule(epochs, batch_size, learning_rate=3e-3), augmentation, whiten=True)

@@ -50,7 +50,10 @@ class Bench:
         data = self.data
         description = self.preset.networks.get(method, self.preset.network)
         network = rebuild_network(description | {"outputs": len(data.classes), "variational": True})
-        return Job(self._train_key, network, data.training, data.validation, self.preset.recipe)
+        schedule = self.preset.recipe.schedule
+        epochs = min(schedule.epochs, self.preset.most_epochs.get(method, schedule.epochs))
+        recipe = self.preset.recipe._replace(schedule=schedule._replace(epochs=epochs))
+        return Job(self._train_key, network, data.training, data.validation, recipe)
 
     def train(
         self, job: Job, name: str, train: Callable[[Job], TrainedNetwork] = Job.train

@@ -18,6 +18,8 @@ class Preset(NamedTuple):
     networks: dict[str, dict[str, Any]]
     """For the methods that another one suits better."""
     recipe: Recipe
+    most_epochs: dict[str, int]
+    """For the methods that do better with less training."""
     options: dict[str, dict[str, Any]]
     """For the methods that do not run with their defaults."""
     test_images: int | None
@@ -31,14 +33,14 @@ def laptop(task: Task, network: dict[str, Any], epochs: int, micro_batch_size: i
     on_logits = ("entropy", "max-probability", "mutual-information", "energy")
     options = {"arht-paper": {"s": 1, "n2": 8}} | {method: {"draws": 4} for method in on_logits}
     recipe = Recipe(schedule, augmentation, whiten=True)
-    return Preset(task, network, {"arht-paper": _LENET}, recipe, options, 1000)
+    return Preset(task, network, {"arht-paper": _LENET}, recipe, {"arht-paper": 5}, options, 1000)
 
 
 def paper(task: Task) -> Preset:
     """The supplement's settings as it writes them. `arht-paper` then tailors its own network."""
     schedule = Schedule(epochs=100, learning_rate=5e-5, one_cycle=False, weight_decay=1e-5)
     recipe = Recipe(schedule, Augmentation(shift=4 / 32, jitter=0.2), beta=0.1)
-    return Preset(task, {"name": "lenet", "dropout": 0.2, "rho0": -3.0}, {}, recipe, {}, None)
+    return Preset(task, {"name": "lenet", "dropout": 0.2, "rho0": -3.0}, {}, recipe, {}, {}, None)
 
 
 LAPTOP = {

@@ -27,6 +27,7 @@ def train_source(
         checkpoint=plan.checkpoint,
         train=method.train or Job.train,
         tailor=method.tailor,
+        image_steps=method.image_steps,
     )
     if plan.noisy_labels and targets is not None:
         from bnnood.ood.fitting.label_noise import fit_on_noisy_labels  # It is slow to import.

@@ -153,4 +153,5 @@ METHOD = Method(
     score_on_devices=score_on_devices,
     tailor=tailor,
     image_network="lenet",
+    image_steps=1800,  # Longer training classifies better, but ranks outliers worse.
 )
