@@ -1,4 +1,4 @@
-"""`bnnood.fit(images, labels, method="arht-paper")` with no other argument, beside entropy."""
+"""`bnnood.fit(images, labels, method="arht-paper")` with no other argument."""
 
 import sys
 from functools import partial
@@ -13,13 +13,10 @@ from experiments.lib.detection_tables import overview
 from experiments.lib.named_data import Dataset
 from experiments.lib.tables import Row
 
-METHODS: dict[str, dict] = {"arht-paper": {}, "entropy": {"encoder": "lenet"}}
-"""With their other arguments. Entropy keeps the ReLU network, which suits it."""
-
 
 class Preset(NamedTuple):
     tasks: tuple[tasks.Task, ...]
-    test_images: int = 2000
+    test_images: int = 1000
 
 
 PRESETS = {
@@ -36,15 +33,14 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
         train, tests = tasks.load_sets(task, data_dir, preset.test_images)
         used = {f"{task.name}: {name}": x.source for name, x in ({"train": train} | tests).items()}
         sources |= used
-        for method in METHODS:
-            print(f"{task.name}: {method}", file=sys.stderr)
-            compute = partial(_measure, method, train, tests, seed)
-            rows += common.resumable(out / f"{task.name} {method}.json", (used, seed), compute)
+        print(task.name, file=sys.stderr)
+        compute = partial(_measure, train, tests, seed)
+        rows += common.resumable(out / f"{task.name}.json", (used, seed), compute)
     common.write_results(out, overview(rows), rows, preset, seed, sources)
 
 
-def _measure(method: str, train: Dataset, tests: dict[str, Dataset], seed: int) -> list[Row]:
-    detector = bnnood.fit(train.images, train.labels, method=method, seed=seed, **METHODS[method])
+def _measure(train: Dataset, tests: dict[str, Dataset], seed: int) -> list[Row]:
+    detector = bnnood.fit(train.images, train.labels, method="arht-paper", seed=seed)
     results = {name: detector.score(test.images) for name, test in tests.items()}
     return detection_rows(results, next(iter(tests.values())).labels)
 

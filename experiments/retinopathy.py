@@ -36,7 +36,7 @@ def _with_recipe(preset: image_presets.Preset, schedule: Schedule) -> image_pres
     # A mirror would turn a left eye into a right one.
     recipe = Recipe(schedule, Augmentation(flip=False), beta=preset.recipe.beta)
     methods = ("default", "arht-paper", "entropy", "mahalanobis", "knn")
-    return preset._replace(recipe=recipe, most_epochs={}, methods=methods)
+    return preset._replace(recipe=recipe, schedules={}, methods=methods)
 
 
 _LAPTOP, _PAPER = image_presets.laptop(TASK, {"name": "lenet"}, 0, 0), image_presets.paper(TASK)

@@ -50,9 +50,8 @@ class Bench:
         data = self.data
         description = self.preset.networks.get(method, self.preset.network)
         network = rebuild_network(description | {"outputs": len(data.classes), "variational": True})
-        schedule = self.preset.recipe.schedule
-        epochs = min(schedule.epochs, self.preset.most_epochs.get(method, schedule.epochs))
-        recipe = self.preset.recipe._replace(schedule=schedule._replace(epochs=epochs))
+        schedule = self.preset.recipe.schedule._replace(**self.preset.schedules.get(method, {}))
+        recipe = self.preset.recipe._replace(schedule=schedule)
         return Job(self._train_key, network, data.training, data.validation, recipe)
 
     def train(

@@ -18,8 +18,8 @@ class Preset(NamedTuple):
     networks: dict[str, dict[str, Any]]
     """For the methods that another one suits better."""
     recipe: Recipe
-    most_epochs: dict[str, int]
-    """For the methods that do better with less training."""
+    schedules: dict[str, dict[str, Any]]
+    """Changes to the recipe's schedule, for those same methods."""
     options: dict[str, dict[str, Any]]
     """For the methods that do not run with their defaults."""
     test_images: int | None
@@ -33,14 +33,19 @@ def laptop(task: Task, network: dict[str, Any], epochs: int, micro_batch_size: i
     on_logits = ("entropy", "max-probability", "mutual-information", "energy")
     options = {"arht-paper": {"s": 1, "n2": 8}} | {method: {"draws": 4} for method in on_logits}
     recipe = Recipe(schedule, augmentation, whiten=True)
-    return Preset(task, network, {"arht-paper": _LENET}, recipe, {"arht-paper": 5}, options, 1000)
+    brief = {"epochs": min(epochs, 5), "micro_batch_size": 32}
+    return Preset(
+        task, network, {"arht-paper": _LENET}, recipe, {"arht-paper": brief}, options, 1000
+    )
 
 
 def paper(task: Task) -> Preset:
     """The supplement's settings as it writes them. `arht-paper` then tailors its own network."""
     schedule = Schedule(epochs=100, learning_rate=5e-5, one_cycle=False, weight_decay=1e-5)
     recipe = Recipe(schedule, Augmentation(shift=4 / 32, jitter=0.2), beta=0.1)
-    return Preset(task, {"name": "lenet", "dropout": 0.2, "rho0": -3.0}, {}, recipe, {}, {}, None)
+    network = {"name": "lenet", "dropout": 0.2, "rho0": -3.0}
+    batches = {"batch_size": 128, "micro_batch_size": 32}  # The supplement gives none.
+    return Preset(task, network, {}, recipe, {"arht-paper": batches}, {}, None)
 
 
 LAPTOP = {

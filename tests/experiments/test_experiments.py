@@ -48,7 +48,7 @@ def data(tmp_path):
 def shortened(preset, **changes):
     schedule = preset.recipe.schedule._replace(epochs=2, batch_size=16, micro_batch_size=8)
     recipe = preset.recipe._replace(schedule=schedule)
-    return preset._replace(**{"recipe": recipe, "test_images": 40} | changes)
+    return preset._replace(**{"recipe": recipe, "schedules": {}, "test_images": 40} | changes)
 
 
 def tiny(preset, **changes):
