@@ -2,15 +2,19 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from bnnood import BnnoodWarning
+from bnnood.nn.networks import describe_network
+from bnnood.training.job import Job
 from experiments.lib import common, image_presets, image_tasks
 from experiments.lib.bench import Bench
 from experiments.lib.detection_measures import detection_rows
 from experiments.lib.detection_tables import overview
+from experiments.lib.image_presets import Preset
 from experiments.lib.image_tasks import load_task
 from experiments.lib.tables import Row
 
@@ -24,37 +28,50 @@ CHANGES: dict[str, dict[str, Any]] = {
 """Each keeps those before it."""
 
 
-class Preset(NamedTuple):
-    setting: image_presets.Preset
+def _full(task: image_tasks.Task) -> Preset:
+    return image_presets.paper(task)._replace(test_images=2000)
 
 
-PRESETS = {
-    task.name: Preset(image_presets.paper(task)._replace(test_images=2000))
-    for task in (image_tasks.MNIST, image_tasks.CIFAR10)
-}
+def _brief(task: image_tasks.Task) -> Preset:
+    """The supplement's network, with the short schedule and the few draws of `--preset laptop`."""
+    laptop = image_presets.laptop(task, {}, epochs=5, micro_batch_size=32)
+    paper = image_presets.paper(task)
+    recipe = paper.recipe._replace(schedule=laptop.recipe.schedule)
+    return paper._replace(recipe=recipe, options=laptop.options, test_images=laptop.test_images)
 
 
-def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
-    setting = preset.setting
-    data = load_task(setting.task, data_dir, setting.test_images, seed)
-    bench = Bench(setting, data, out, seed)
+TASKS = (image_tasks.MNIST, image_tasks.CIFAR10)
+PRESETS = {"laptop": tuple(map(_brief, TASKS)), "paper": tuple(map(_full, TASKS))}
+
+
+def run(presets: tuple[Preset, ...], data_dir: Path | None, out: Path, seed: int) -> None:
     rows: list[Row] = []
-    changes: dict[str, Any] = {}
-    for number, (name, change) in enumerate(CHANGES.items()):
-        if "grey" in change and data.calibration.shape[-1] == 1:
-            continue
-        changes = changes | change
-        print(f"{setting.task.name}: {name}", file=sys.stderr)
-        compute = partial(_measure, bench, name, changes)
-        rows += common.resumable(out / f"change{number}.json", (preset, changes, seed), compute)
-    common.write_results(out, overview(rows), rows, (preset, CHANGES), seed, data.sources)
+    sources: dict[str, str] = {}
+    for preset in presets:
+        task = preset.task
+        data = load_task(task, data_dir, preset.test_images, seed)
+        sources |= {f"{task.name}: {name}": line for name, line in data.sources.items()}
+        bench = Bench(preset, data, out, seed)
+        for number, (name, job) in enumerate(jobs_of(bench)):
+            print(f"{task.name}: {name}", file=sys.stderr)
+            compute = partial(_measure, bench, name, job)
+            settings = (preset, describe_network(job.network), seed, data.sources)
+            rows += common.resumable(out / f"{task.name} {number}.json", settings, compute)
+    common.write_results(out, overview(rows), rows, (presets, CHANGES), seed, sources)
 
 
-def _measure(bench: Bench, name: str, changes: dict[str, Any]) -> list[Row]:
-    job = bench.job()
-    trained = bench.train(job._replace(network=job.network.clone(**changes)), "bayesian")
+def jobs_of(bench: Bench) -> Iterator[tuple[str, Job]]:
+    job = bench.job("arht-paper")
+    is_grey = bench.data.calibration.shape[-1] == 1
+    for name, change in CHANGES.items():
+        job = job._replace(network=job.network.clone(**change))
+        if not (is_grey and "grey" in change):
+            yield name, job
+
+
+def _measure(bench: Bench, name: str, job: Job) -> list[Row]:
     with warnings.catch_warnings(action="ignore", category=BnnoodWarning):  # Of the ReLU.
-        detector = bench.fit_on(trained, "arht-paper")
+        detector = bench.fit_on(bench.train(job, "arht-paper"), "arht-paper")
     results = {name: detector.score(images) for name, images in bench.data.tests.items()}
     return [row | {"method": name} for row in detection_rows(results, bench.data.labels)]
 
