@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bnnood.data.tables.delimited import write_table
-from bnnood.eeg.channels.electrodes import parse_channel
+from bnnood.eeg.channels.electrodes import parse_channels
 from bnnood.eeg.events import Event
 from bnnood.eeg.inference.result import Detection, Stretch, run_detection
 from bnnood.eeg.io.corpus import for_each, given_events
@@ -51,7 +51,7 @@ def detect(
     if is_array(recording):
         labels = channels.split(",") if isinstance(channels, str) else channels
         opened = open_recording(recording, rate, None if labels is None else list(labels))
-        wanted = () if any(map(parse_channel, opened.labels)) else tuple(opened.labels)
+        wanted = () if any(parse_channels(opened.labels)) else tuple(opened.labels)
     else:
         opened = open_recording(recording, rate)
         wanted = channel_names(channels)

@@ -15,11 +15,12 @@ UNUSABLE = "-"
 
 
 class Mark(NamedTuple):
-    """An annotation inside a recording. Times are in seconds from its first sample."""
+    """An annotation in free text. Times are in seconds from the recording's first sample."""
 
     onset: float
     duration: float
     text: str
+    channels: tuple[str, ...] = ()
 
 
 class Recording(NamedTuple):

@@ -51,6 +51,10 @@ _TYPED_WITH_ZERO = {"01": "O1", "02": "O2"}
 _NAME = re.compile(f"({'|'.join(_ROWS)})(Z|[1-9]|10)")
 _USUAL_NAMES = {_OLD_NAMES.get(name.upper(), name.upper()): name for name in ELECTRODES}
 _STEP = np.pi / 8
+_SOCKET = re.compile(r"([A-H])([1-9]\d?)")
+"""A bank's letter and a number, as on BioSemi's caps. Only banks C and F look like sites."""
+_FEWEST_SOCKETS = 4
+_LAST_SITE_NUMBER = 12
 
 
 def direction(electrode: str) -> np.ndarray:
@@ -61,7 +65,7 @@ def direction(electrode: str) -> np.ndarray:
 
 def map_position(channel: str) -> np.ndarray:
     """Seen from above with the nose up; the outer ring has radius 1."""
-    polar, around = np.radians([_ANGLES[electrode] for electrode in channel.split("-")]).T
+    polar, around = np.array([_angles(electrode) for electrode in channel.split("-")]).T
     return np.mean(polar / (np.pi / 2) * [np.sin(around), np.cos(around)], axis=1)
 
 
@@ -94,12 +98,32 @@ def electrode_named(word: str) -> str | None:
 
 def parse_channel(label: str) -> tuple[str, str] | None:
     """An electrode, and what it is measured against: another, a named reference, or ""."""
-    words = re.findall(r"[A-Z0-9]+", re.sub(r"^\s*EEG", "", label.upper()))
+    words = _words(label)
     electrode = electrode_named(words[0]) if words else None
     if electrode is None:
         return None
     reference = "".join(words[1:2])
     return electrode, electrode_named(reference) or reference
+
+
+def parse_channels(labels: Sequence[str]) -> list[tuple[str, str] | None]:
+    """Of all of a recording's signals, since only the others tell a socket `C3` from the site."""
+    parsed = [parse_channel(label) for label in labels]
+    sockets = [_SOCKET.fullmatch("".join(_words(label)[:1])) for label in labels]
+    pairs = list(zip(parsed, sockets, strict=True))
+    mere_sockets = [socket for site, socket in pairs if socket and not site]
+    has_sure_sites = any(site and not socket for site, socket in pairs)
+    runs_past_sites = any(
+        socket[1] in "CF" and int(socket[2]) > _LAST_SITE_NUMBER for socket in mere_sockets
+    )
+    if runs_past_sites or (len(mere_sockets) >= _FEWEST_SOCKETS and not has_sure_sites):
+        return [None if socket else site for site, socket in pairs]
+    return parsed
+
+
+def nearest_electrode(site: str, electrodes: Sequence[str]) -> str:
+    gaps = [np.linalg.norm(grid_position(site) - grid_position(other)) for other in electrodes]
+    return electrodes[int(np.argmin(np.round(gaps, 6)))]
 
 
 def grid_position(electrode: str) -> np.ndarray:
@@ -115,6 +139,17 @@ def grid_position(electrode: str) -> np.ndarray:
     forwards, sideways = 0.85 * row * _STEP, column * _STEP
     ring = np.cos(forwards)
     return np.array([ring * np.sin(sideways), np.sin(forwards), ring * np.cos(sideways)])
+
+
+def _angles(electrode: str) -> np.ndarray:
+    if electrode in _ANGLES:
+        return np.radians(_ANGLES[electrode])
+    right, front, up = grid_position(electrode)
+    return np.array([np.arccos(up), np.arctan2(right, front)])
+
+
+def _words(label: str) -> list[str]:
+    return re.findall(r"[A-Z0-9]+", re.sub(r"^\s*EEG", "", label.upper()))
 
 
 def _modern(name: str) -> str:

@@ -17,6 +17,7 @@ from bnnood.eeg.channels.electrodes import (
     electrode_named,
     grid_position,
     parse_channel,
+    parse_channels,
 )
 from bnnood.eeg.recording import Recording
 from bnnood.runtime.errors import BnnoodError, listed
@@ -112,8 +113,8 @@ def _index_signals(labels: Sequence[str]) -> tuple[_Found, list[tuple[int, int]]
     """The first signal of each electrode and reference, and the pairs of signals with one name."""
     found: _Found = {}
     twins = []
-    for index, label in enumerate(labels):
-        if (name := parse_channel(label)) and found.setdefault(name, index) != index:
+    for index, name in enumerate(parse_channels(labels)):
+        if name and found.setdefault(name, index) != index:
             twins.append((found[name], index))
     return found, twins
 

@@ -2,8 +2,7 @@
 
 import logging
 import os
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,8 +11,9 @@ from bnnood.eeg.events import Annotations, Event
 from bnnood.eeg.io.event_lists import read_event_list
 from bnnood.eeg.io.event_tables import read_event_table
 from bnnood.eeg.io.folders import annotation_files, events_name, find_recordings
+from bnnood.eeg.io.marks import marked_seizures
 from bnnood.eeg.io.opening import open_recording
-from bnnood.eeg.recording import Mark, Recording
+from bnnood.eeg.recording import Recording
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.storage import PathLike
 
@@ -25,16 +25,6 @@ Corpus = PathLike | Mapping[str, Any]
 """A folder, or for each patient an MNE `Raw` or a path, or a list of them."""
 Item = TypeVar("Item")
 Done = TypeVar("Done")
-_KIND = r"(?:(?:focal|generali[sz]ed|absence|clinical|subclinical|electrographic|eeg) )*"
-_SEIZURE = re.compile(
-    rf"(?:(?P<before>start|onset|begin|end|offset|stop) (?:of )?)?{_KIND}"
-    r"(?:seizure|seiz|sz|ictal|[a-z]{2}sz|sz (?:foc|gen|uo)(?: [a-z]+)*?)(?: n?o? ?\d+)?"
-    r"(?: ?(?P<after>start|onset|begin|end|offset|stop)s?)?(?: \d+)?"
-)
-_RELATED = re.compile(r"seiz|\bsz|\bictal")
-_ENDS = ("end", "offset", "stop")
-_SHORTEST = 1.0
-"""Seconds. Formats give a point in time a duration of zero, or of one sample."""
 
 
 class AnnotatedRecording(NamedTuple):
@@ -181,40 +171,3 @@ def require_rater(annotator: str | None, tables: Iterable[Annotations]) -> None:
     if annotator is not None and plain_text(annotator) not in raters:
         known = ", ".join(sorted(raters)) or "none"
         raise BnnoodError(f"No annotation is by {annotator}. The raters named are: {known}.")
-
-
-def marked_seizures(marks: Sequence[Mark], source: str) -> Annotations:
-    """A seizure is one mark with a duration, or a mark of its start and a mark of its end."""
-    events = []
-    unclear = set()
-    started: Mark | None = None
-    for mark in sorted(marks):
-        # BrainVision puts the marker's type first, as in "Comment/Seizure".
-        words = " ".join(re.findall(r"[a-z]+|\d+|\?", mark.text.rpartition("/")[2].lower()))
-        match = _SEIZURE.fullmatch(words)
-        if match is None:
-            unclear |= {mark.text} if _RELATED.search(mark.text.lower()) else set()
-        elif (match["before"] or match["after"]) in _ENDS:
-            if started is not None:
-                events.append(Event(max(started.onset, 0), mark.onset))
-            elif not (events and abs(events[-1].offset - mark.onset) <= _SHORTEST):
-                raise _unpaired(mark, source, "start")
-            started = None
-        elif started is not None:
-            raise _unpaired(started, source, "end")
-        elif mark.duration >= _SHORTEST:
-            events.append(Event(max(mark.onset, 0), mark.onset + mark.duration))
-        else:
-            started = mark
-    if started is not None:
-        raise _unpaired(started, source, "end")
-    if unclear:
-        warn(f"{source} has marks that are not read as seizures: {', '.join(sorted(unclear))}.")
-    return Annotations(events, source)
-
-
-def _unpaired(mark: Mark, source: str, lacking: str) -> BnnoodError:
-    return BnnoodError(
-        f"{source} has the mark {mark.text!r} at {mark.onset:g} s, of a seizure with no {lacking}. "
-        f"Give it a duration or a mark `seizure {lacking}`, or put an events.tsv beside the file."
-    )

@@ -10,7 +10,8 @@ from bnnood.data.tables.cells import plain_text
 from bnnood.data.tables.delimited import read_rows
 from bnnood.eeg.channels.electrodes import parse_channel
 from bnnood.eeg.events import Annotations, Event
-from bnnood.eeg.recording import MAX_SECONDS
+from bnnood.eeg.io.marks import marked_seizures, role_of
+from bnnood.eeg.recording import MAX_SECONDS, Mark
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.storage import PathLike, write_text
 
@@ -37,7 +38,7 @@ def read_event_table(path: Path, annotator: str | None = None) -> Annotations:
             f"{path} holds the marks of several raters: {', '.join(sorted(raters))}. Choose one "
             "with --annotator (annotator=)."
         )
-    events = []
+    chosen = []
     ignored = set()
     for place, cells in rows:
         stated_duration = cells.get("recordingduration", "")
@@ -47,16 +48,17 @@ def read_event_table(path: Path, annotator: str | None = None) -> Annotations:
         rater = plain_text(cells.get("annotator", ""))
         if not kind:
             raise BnnoodError(f"{place} has no event type. Write sz or bckg.")
-        if not _SEIZURE.fullmatch(kind):
+        if not (_SEIZURE.fullmatch(kind) or role_of(kind)):
             ignored |= {kind} - set(_BACKGROUND)
         elif len(raters) > 1 and not rater:
             raise BnnoodError(f"{place} has a seizure but no annotator. Name one.")
         elif annotator is None or rater in ("", plain_text(annotator)):
-            events.append(_seizure(cells, place))
+            chosen.append((place, cells | {"eventtype": kind}))
     if len(durations) > 1:
         raise BnnoodError(f"{path} gives several recording durations. Keep one recording a file.")
     if ignored:
         warn(f"{path} has event types that are not read as seizures: {', '.join(sorted(ignored))}.")
+    events = _seizures(chosen, str(path))
     return Annotations(sorted(events), str(path), durations.pop() if durations else None, raters)
 
 
@@ -132,16 +134,40 @@ def _as_header(cells: list[str], place: str) -> list[str]:
     return names[: max(column for column, cell in enumerate(cells) if cell) + 1]
 
 
-def _seizure(cells: dict[str, str], place: str) -> Event:
+def _seizures(rows: list[tuple[str, dict[str, str]]], source: str) -> list[Event]:
+    """A row is a whole seizure, or one of its ends, as a mark inside a recording may be."""
+    roles = [role_of(cells["eventtype"]) for _, cells in rows]
+    events = []
+    marks = []
+    for (place, cells), role in zip(rows, roles, strict=True):
+        mark = _mark(cells, place, may_be_instant=role == "start" or "end" in roles)
+        if role in ("start", "end") or (role and "end" in roles):
+            marks.append(mark)
+        elif mark.duration > 0:
+            events.append(Event(mark.onset, mark.onset + mark.duration, mark.channels))
+        else:
+            raise _backwards(place)
+    return events + marked_seizures(marks, source).events
+
+
+def _mark(cells: dict[str, str], place: str, may_be_instant: bool) -> Mark:
     onset = _seconds(cells["onset"], "onset", place)
-    if "duration" not in cells:
-        offset = _seconds(cells["stoptime"], "stop_time", place)
+    length = cells["duration"] if "duration" in cells else cells["stoptime"]
+    if may_be_instant and length.lower() in _UNKNOWN:
+        duration = 0.0
+    elif "duration" in cells:
+        duration = _seconds(length, "duration", place)
     else:
-        offset = onset + _seconds(cells["duration"], "duration", place)
-    if offset <= onset:
-        raise BnnoodError(f"{place} has a seizure that does not end after its start. Correct it.")
+        duration = _seconds(length, "stop_time", place) - onset
+    if duration < 0:
+        raise _backwards(place)
     named = map(parse_channel, re.split("[,;]", cells.get("channels", "")))
-    return Event(onset, offset, tuple(dict.fromkeys(name[0] for name in named if name)))
+    zone = tuple(dict.fromkeys(name[0] for name in named if name))
+    return Mark(onset, duration, cells["eventtype"], zone)
+
+
+def _backwards(place: str) -> BnnoodError:
+    return BnnoodError(f"{place} has a seizure that does not end after its start. Correct it.")
 
 
 def _seconds(text: str, column: str, place: str) -> float:

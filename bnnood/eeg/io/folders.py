@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from bnnood.eeg.io.event_tables import holds_labels
-from bnnood.eeg.io.opening import EDF_SUFFIXES, FORMATS, SUFFIXES, suffix_of
+from bnnood.eeg.io.opening import EDF_SUFFIXES, FORMATS, SUFFIXES, later_parts, suffix_of
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.folders import files_below
 from bnnood.runtime.storage import PathLike, real_path
@@ -19,10 +19,8 @@ _PATIENT = re.compile(
 )
 _SAME_PATIENT = {"chb21": "chb01"}  # CHB-MIT recorded her twice.
 _LIST_NAME = re.compile(r".*(summary|seizures?-list).*\.txt", re.IGNORECASE)
-_OTHER_FIF = re.compile(
-    r".*([-_](epo|ave|cov|trans|ica|fwd|inv|src|bem|eve|annot|proj)|raw-\d+)\.fif(\.gz)?"
-)
-"""MNE's files that hold no recording, or continue one."""
+_OTHER_FIF = re.compile(r".*[-_](epo|ave|cov|trans|ica|fwd|inv|src|bem|eve|annot|proj)\.fif(\.gz)?")
+"""MNE's files that hold no recording."""
 _PARTS_OF_RECORDINGS = (*SUFFIXES, ".eeg", ".vmrk", ".fdt")
 
 
@@ -45,8 +43,13 @@ def find_files(folder: PathLike, suffixes: Sequence[str] = SUFFIXES) -> dict[str
 
 
 def find_recordings(folder: PathLike) -> dict[str, Path]:
-    """A recording that is there in several formats counts once, as its EDF if it has one."""
-    paths = find_files(folder)
+    """A recording that is there in several formats counts once, as its EDF if it has one.
+
+    So does one that is split over several files, as its first.
+    """
+    found = find_files(folder)
+    continuing = set().union(*map(later_parts, found.values()))
+    paths = {name: path for name, path in found.items() if path.resolve() not in continuing}
     chosen: dict[str, str] = {}
     for name in sorted(paths, key=lambda name: suffix_of(paths[name]) not in EDF_SUFFIXES):
         is_edf = suffix_of(paths[name]) in EDF_SUFFIXES
@@ -62,7 +65,8 @@ def find_recordings(folder: PathLike) -> dict[str, Path]:
 
 def events_name(recording_name: str) -> str:
     """What BIDS calls the annotations of a recording."""
-    stem = re.sub(r"(_eeg)?\.(fif\.gz|[^./]*)$", "", recording_name, flags=re.IGNORECASE)
+    whole = re.sub(r"_split-0*1(?=_[a-z]+\.fif)", "", recording_name)
+    stem = re.sub(r"(_eeg)?\.(fif\.gz|[^./]*)$", "", whole, flags=re.IGNORECASE)
     return f"{stem}_events.tsv"
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bnnood.eeg.io.bad_channels import without_bad_channels
 from bnnood.eeg.io.edf import open_edf
 from bnnood.eeg.recording import UNUSABLE, Mark, Recording, checked_duration, from_array
 from bnnood.runtime.errors import BnnoodError, import_extra
@@ -46,7 +47,20 @@ def open_recording(
     if header := _HEADER_OF.get(path.suffix.lower()):
         raise BnnoodError(f"{path} is only a part of a recording. Give its {header} file.")
     suffix = suffix_of(path)
-    return _open_with_mne(path, suffix) if suffix in _MNE_READERS else open_edf(path)
+    if suffix not in _MNE_READERS:
+        return without_bad_channels(open_edf(path), path)
+    recording = _from_raw(_read_with_mne(path), str(path))._replace(is_file=True)
+    return without_bad_channels(recording, path)
+
+
+def later_parts(path: Path) -> set[Path]:
+    """The files in which a split FIF goes on. MNE reads them with the first."""
+    if not suffix_of(path).startswith(".fif"):
+        return set()
+    try:
+        return {Path(name).resolve() for name in _read_with_mne(path).filenames[1:]}
+    except BnnoodError:  # It is reported when the recording is opened.
+        return set()
 
 
 def is_array(source: Any) -> bool:
@@ -62,13 +76,12 @@ def _is_raw(source: Any) -> bool:
     return mne is not None and isinstance(source, mne.io.BaseRaw)
 
 
-def _open_with_mne(path: Path, suffix: str) -> Recording:
+def _read_with_mne(path: Path) -> Any:
     mne = import_extra("mne", "mne")
     try:
-        raw = getattr(mne.io, _MNE_READERS[suffix])(path, verbose="error")
+        return getattr(mne.io, _MNE_READERS[suffix_of(path)])(path, verbose="error")
     except Exception as error:  # Each format's parser fails in its own way.
         raise _unreadable(path, error) from error
-    return _from_raw(raw, str(path))._replace(is_file=True)
 
 
 def _from_raw(raw: Any, name: str) -> Recording:

@@ -9,7 +9,7 @@ import numpy as np
 from optax import sigmoid_binary_cross_entropy
 from scipy.special import expit
 
-from bnnood.eeg.channels.electrodes import ADJACENT
+from bnnood.eeg.channels.electrodes import ADJACENT, ELECTRODES, nearest_electrode
 from bnnood.eeg.events import Event, to_mask
 from bnnood.eeg.model import SeizureModel
 from bnnood.eeg.networks import classifier_for
@@ -32,15 +32,21 @@ def zone_clips(
 ) -> list[Batch]:
     """A batch of one clip for each seizure whose onset zone is given."""
     labels = to_mask(events, len(windows))
+    zones = [on_ten_twenty(event.channels) for event in events]
     return [
         {
             "input": _onset_clip(windows, event, clip_seconds),
             "label": _onset_clip(labels, event, clip_seconds).astype(np.float32),
-            "zone": np.isin(channels, event.channels).astype(np.float32)[None],
+            "zone": np.isin(channels, zone).astype(np.float32)[None],
         }
-        for event in events
-        if set(event.channels) & set(channels)
+        for event, zone in zip(events, zones, strict=True)
+        if set(zone) & set(channels)
     ]
+
+
+def on_ten_twenty(zone: Collection[str]) -> list[str]:
+    """A site of the 10-10 system counts as the electrode nearest to it."""
+    return [nearest_electrode(site, ELECTRODES) for site in zone]
 
 
 def fine_tune(
@@ -69,7 +75,8 @@ def zone_maps(model: SeizureModel, windows: Windows, events: Sequence[Event]) ->
 def accepted(true_zone: Collection[str], lenient: bool) -> set[str]:
     """The electrodes that count as correct. Leniently, a small zone includes its neighbours."""
     grows = lenient and len(true_zone) <= _SMALL_ZONE
-    return set(true_zone).union(*(ADJACENT.get(name, ()) for name in true_zone if grows))
+    electrodes = on_ten_twenty(true_zone)
+    return {*true_zone, *electrodes}.union(*(ADJACENT[name] for name in electrodes if grows))
 
 
 def _onset_clip(windows: Windows, event: Event, clip_seconds: int) -> np.ndarray:
