@@ -9,9 +9,11 @@ import numpy as np
 
 from bnnood.eeg.inference.guard import fit_guard
 from bnnood.eeg.inference.prediction import read_probabilities
+from bnnood.eeg.inference.quiet import with_baseline
 from bnnood.eeg.io.corpus import Corpus, read_corpus
 from bnnood.eeg.model import SeizureModel
 from bnnood.eeg.networks import NETWORKS
+from bnnood.eeg.recording import fingerprint
 from bnnood.eeg.training import patients
 from bnnood.eeg.training.any_montage import train_on_refitted_marks
 from bnnood.eeg.training.fixed_channels import train_published
@@ -56,9 +58,9 @@ def train(
     Args:
         data: A folder of recordings with their annotations; or a dictionary from each patient to
             an annotated MNE `Raw`, or to a list of them.
-        network: "pooled", the default, takes any montage. "cnn-blstm", "deepsoz", "tgcn" and
-            "band-power" take fixed channels. DeepSOZ also learns the onset zone, if the
-            annotations name its channels.
+        network: "pooled-v2", the default, takes any montage. So does "pooled", in which long
+            seizures fade. "cnn-blstm", "deepsoz", "tgcn" and "band-power" take fixed channels.
+            DeepSOZ also learns the onset zone, if the annotations name its channels.
         loss: "refit-bundl", the default network's own, or "refit-ce"; "bundl", the others' own,
             "ce", "weighted-ce", "pretrain", "self-adaptive" or "noise-adaptation".
         noise: What is doubted: seizure labels ("over"), background labels ("under"), or "both".
@@ -104,11 +106,13 @@ def train_on_cohort(
         )
     fit = _TRAININGS[NETWORKS[plan.network].training]
     model, validated = fit(plan, cohort, ill, validation, checkpoint)
+    seen = cohort.cases + (validation or [])
     return replace(
         model,
         rule=choose_rule(validated, plan.false_alarms),
         chosen_channels=plan.channels,
-        patients=tuple(sorted({case.patient for case in cohort.cases + (validation or [])})),
+        patients=tuple(sorted({case.patient for case in seen})),
+        recordings=tuple(sorted({fingerprint(case.prepared.recording) for case in seen})),
         checks_quality=True,
     )
 
@@ -117,7 +121,7 @@ def validate(model: SeizureModel, cases: Sequence[Case]) -> list[Validated]:
     validated = []
     with progress_bar("Validating", len(cases), "recording") as bar:
         for case in cases:
-            probability, _, faults = read_probabilities(model, case.prepared)
+            probability, _, faults = read_probabilities(model, with_baseline(model, case.prepared))
             validated.append(Validated(case.labels, probability, faults == 0))
             bar.update()
     return validated

@@ -24,7 +24,7 @@ from bnnood.runtime.randomness import (
 )
 
 KIND = "seizure model"
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +42,12 @@ class SeizureModel:
     chosen_channels: tuple[str, ...] = field(repr=False, default=())
     """Those that the user named, if any."""
     patients: tuple[str, ...] = field(repr=False, default=())
-    """Whose EEG it was trained or validated on. A version 1 file does not say."""
+    """Whose EEG it was trained or validated on. It is not saved; a version 2 file has it."""
     checks_quality: bool = field(repr=False, default=False)
     """A version 1 model detects as it did, in readable and unreadable EEG alike."""
     guard: Detector | None = field(repr=False, default=None)
+    recordings: tuple[str, ...] = field(repr=False, default=())
+    """The fingerprints of those that it was trained or validated on."""
 
     @property
     def channels(self) -> tuple[str, ...]:
@@ -63,6 +65,10 @@ class SeizureModel:
     @property
     def takes_any_montage(self) -> bool:
         return NETWORKS[self.network].input.takes_any_montage
+
+    @property
+    def takes_baseline(self) -> bool:
+        return NETWORKS[self.network].input.takes_baseline
 
     def prepare(self, recording: Recording, wanted: Sequence[str] = ()) -> PreparedRecording:
         if wanted and not self.takes_any_montage:
@@ -85,7 +91,7 @@ class SeizureModel:
             "rule": self.rule._asdict(),
             "streams": sample_streams(),
             "chosen_channels": self.chosen_channels,
-            "patients": self.patients,
+            "recordings": self.recordings,
             "checks_quality": self.checks_quality,
             "guard": guard_header and {"version": detector_file.VERSION, "header": guard_header},
         }
@@ -112,6 +118,7 @@ def load(path: storage.PathLike) -> SeizureModel:
         tuple(header.get("patients", ())),
         header.get("checks_quality", False),
         _restored_guard(path, header.get("guard"), arrays.get("guard", {})),
+        tuple(header.get("recordings", ())),
     )
 
 

@@ -1,5 +1,6 @@
 """A recording in any format, as signals that can be read a stretch at a time."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -56,6 +57,16 @@ def from_array(name: str, signals: Any, labels: Sequence[str], rate: float) -> R
     count = len(labels)
     duration = checked_duration(rows.shape[1] / rate, name)
     return Recording(name, list(map(str, labels)), [rate] * count, ["uV"] * count, duration, read)
+
+
+def fingerprint(recording: Recording) -> str:
+    """Of a few seconds of its EEG. It knows a recording again, and tells nothing of whose it is."""
+    usable = [row for row, label in enumerate(recording.labels) if label != UNUSABLE]
+    digest = hashlib.sha256()
+    for second in np.linspace(0, int(recording.duration) - 1, 3).astype(int).tolist():
+        for signal in recording.read(usable, second, second + 1):
+            digest.update(np.asarray(signal, "<f4").tobytes())
+    return digest.hexdigest()[:16]
 
 
 def checked_duration(seconds: float, name: object) -> float:

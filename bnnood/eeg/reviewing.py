@@ -7,9 +7,11 @@ from bnnood.data.tables.delimited import write_table
 from bnnood.eeg.cross_validation import read_folds
 from bnnood.eeg.inference.doubts import Doubt, ReviewedRecording, find_doubts, ranked
 from bnnood.eeg.inference.prediction import read_probabilities
+from bnnood.eeg.inference.quiet import with_baseline
 from bnnood.eeg.io.corpus import AnnotatedRecording, Corpus, for_each, read_corpus
 from bnnood.eeg.io.folders import protect_labels
 from bnnood.eeg.model import SeizureModel, as_model
+from bnnood.eeg.recording import fingerprint
 from bnnood.eeg.training.patients import patient_in
 from bnnood.runtime.checks import require_whole
 from bnnood.runtime.errors import listed, warn
@@ -43,15 +45,12 @@ def review(
     protect_labels([out, report])
     model_for = _chooser(model)
     entries = read_corpus(data, skip_unreadable, annotator)
-    cautions = _overlap(entries, model_for)
-    for caution in cautions:
-        warn(caution)
     with progress_bar("Reviewing", len(entries), "recording") as bar:
 
         def reviewed(entry: AnnotatedRecording) -> ReviewedRecording:
             bar.update()
             trained = model_for(entry)
-            prepared = trained.prepare(entry.recording)
+            prepared = with_baseline(trained, trained.prepare(entry.recording))
             probability, uncertainty, faults = read_probabilities(trained, prepared)
             doubts = find_doubts(
                 entry.name, entry.events, probability, uncertainty, faults > 0, trained.rule
@@ -59,6 +58,9 @@ def review(
             return ReviewedRecording(entry, prepared, probability, doubts)
 
         recordings = for_each(reviewed, entries, skip_unreadable)
+    cautions = _overlap([one.entry for one in recordings], model_for)
+    for caution in cautions:
+        warn(caution)
     worst = ranked([doubt for one in recordings for doubt in one.doubts])[:top]
     if out is not None:
         write_table(out, Doubt._fields, worst, "\t")
@@ -85,7 +87,7 @@ def _chooser(model: SeizureModel | PathLike) -> Callable[[AnnotatedRecording], S
 def _overlap(
     entries: Sequence[AnnotatedRecording], model_for: Callable[[AnnotatedRecording], SeizureModel]
 ) -> list[str]:
-    seen = sorted({str(patient_in(e)) for e in entries if patient_in(e) in model_for(e).patients})
+    seen = sorted({patient_in(e) or e.name for e in entries if _has_seen(model_for(e), e)})
     if not seen:
         return []
     return [
@@ -93,3 +95,7 @@ def _overlap(
         "have learned their wrong labels, and will not doubt those. Review with the folder that "
         "cross-validate writes."
     ]
+
+
+def _has_seen(model: SeizureModel, entry: AnnotatedRecording) -> bool:
+    return patient_in(entry) in model.patients or fingerprint(entry.recording) in model.recordings

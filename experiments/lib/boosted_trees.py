@@ -14,23 +14,21 @@ _QUANTILES = np.array([0.1, 0.5, 0.9, 1.0])
 _SPAN = 11
 
 
-def train_trees(
-    segments: Sequence[Segment], seed: int, like_the_network: bool
-) -> Callable[[np.ndarray], np.ndarray]:
-    """From a profile's features to each second's probability.
+def train_trees(segments: Sequence[Segment], seed: int) -> Callable[[np.ndarray], np.ndarray]:
+    """From spectral features to each second's probability.
 
-    `like_the_network` adds the seconds before and after as context, and weights patients equally.
+    Like the network, it has the seconds before and after as context, and weights patients equally.
     """
 
     def rows_of(features: np.ndarray) -> np.ndarray:
         pooled = _pooled(features)
-        origins = (0, -(_SPAN // 2), _SPAN // 2) if like_the_network else (0,)
+        origins = (0, -(_SPAN // 2), _SPAN // 2)
         means = [uniform_filter1d(pooled, _SPAN, axis=0, origin=origin) for origin in origins]
         return np.hstack([pooled, *means])
 
     patients = np.concatenate([[s.patient] * len(s.labels) for s in segments]).tolist()
     seconds = Counter(patients)
-    weights = np.array([1 / seconds[patient] if like_the_network else 1 for patient in patients])
+    weights = np.array([1 / seconds[patient] for patient in patients])
     trees = HistGradientBoostingClassifier(
         max_features=0.15, max_bins=63, early_stopping=False, random_state=seed
     )

@@ -10,7 +10,7 @@ from bnnood.data.tables.delimited import read_rows
 from bnnood.eeg.events import Event, runs
 from bnnood.eeg.io.corpus import AnnotatedRecording, read_corpus
 from bnnood.eeg.networks import DEFAULT_NETWORK
-from bnnood.eeg.preprocessing.prepared import as_spectra
+from bnnood.eeg.preprocessing.prepared import as_baselined_spectra
 from bnnood.eeg.preprocessing.spectra import RATE
 from bnnood.eeg.preprocessing.spectral_features import SpectralFeatures
 from bnnood.eeg.preprocessing.waveforms import WaveformSettings
@@ -28,6 +28,17 @@ class Corpus(NamedTuple):
     cohort: Cohort
     seams: dict[str, int]
     """By a clip's name, the second at which it jumps."""
+
+    @property
+    def source(self) -> str:
+        cases = self.cohort.cases
+        ill = {case.patient for case in cases if case.events}
+        return (
+            f"CHB-MIT, a subset: {sum(len(case.events) for case in cases)} seizures of {len(ill)} "
+            f"patients, with {len({case.patient for case in cases} - ill)} healthy people from "
+            f"another laboratory; {sum(case.prepared.seconds for case in cases) / 3600:.1f} hours "
+            "in all"
+        )
 
     def is_scored(self, case: Case) -> np.ndarray:
         scored = np.ones(case.prepared.seconds, bool)
@@ -63,7 +74,20 @@ def as_pairs(case: Case, before: np.ndarray | None = None) -> Case:
     shift = traces.shape[1] // RATE - len(features)
     recording = from_array(case.name, traces, features.channels, RATE)
     events = [Event(event.onset + shift, event.offset + shift) for event in case.events]
-    return Case(case.name, case.patient, as_spectra(recording, WaveformSettings(()), ()), events)
+    return as_case(recording, case.patient, events)
+
+
+def as_case(recording: Recording, patient: str, events: list[Event]) -> Case:
+    prepared = as_baselined_spectra(recording, WaveformSettings(()), ())
+    return Case(recording.name, patient, prepared, events)
+
+
+def seizures_alone(case: Case) -> list[Case]:
+    recording = case.prepared.recording
+    return [
+        as_case(excerpt(recording, start, stop), case.patient, [Event(0, stop - start)])
+        for start, stop in runs(case.labels)
+    ]
 
 
 def with_background_first(case: Case, cases: list[Case], rng: np.random.Generator) -> Case:
@@ -85,6 +109,11 @@ def with_background_first(case: Case, cases: list[Case], rng: np.random.Generato
 def features_of(case: Case) -> SpectralFeatures:
     assert case.prepared.features is not None
     return case.prepared.features
+
+
+def windows_of(case: Case) -> np.ndarray:
+    assert case.prepared.windows is not None
+    return case.prepared.windows[:]
 
 
 def excerpt(recording: Recording, start: int, stop: int) -> Recording:

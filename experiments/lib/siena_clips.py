@@ -8,15 +8,15 @@ import numpy as np
 
 from bnnood import BnnoodError, BnnoodWarning
 from bnnood.data.npz import read_npz
+from bnnood.data.tables.delimited import read_rows
 from bnnood.eeg.channels.electrodes import ELECTRODES
 from bnnood.eeg.events import Event
 from bnnood.eeg.io.corpus import read_corpus
 from bnnood.eeg.io.folders import find_files, patient_of
-from bnnood.eeg.preprocessing.prepared import as_spectra
 from bnnood.eeg.preprocessing.waveforms import Waveforms, WaveformSettings
 from bnnood.eeg.recording import Recording, from_array
 from bnnood.eeg.training.patients import Case
-from experiments.lib.chbmit import excerpt
+from experiments.lib.chbmit import as_case, excerpt
 from experiments.lib.named_data import data_folder
 
 SETTINGS = WaveformSettings(tuple(name for name in ELECTRODES if name not in ("O1", "O2")))
@@ -59,9 +59,18 @@ def load_cases(data_dir: Path | None) -> list[Case]:
     for patient, recordings in _parts(data_folder(data_dir) / "siena").items():
         for number, recording in enumerate(recordings):
             events = [Event(0, int(recording.duration))] if number % 2 else []
-            prepared = as_spectra(recording, SETTINGS, ())
-            cases.append(Case(recording.name, patient, prepared, events))
+            cases.append(as_case(recording, patient, events))
     return cases
+
+
+def load_sides(data_dir: Path | None) -> dict[str, str]:
+    """Where each patient's seizures start, by the database's own table, if it is there."""
+    path = data_folder(data_dir) / "siena" / "subject_info.csv"
+    if not path.exists():
+        return {}
+    header, *rows = ([cell.strip() for cell in row.cells] for row in read_rows(path))
+    column = header.index("lateralization")
+    return {row[0]: {"L": "left", "R": "right"}.get(row[column], "both") for row in rows}
 
 
 def _parts(folder: Path) -> dict[str, list[Recording]]:
@@ -87,7 +96,7 @@ def _from_recordings(folder: Path) -> dict[str, list[Recording]]:
     parts: dict[str, list[Recording]] = {}
     for name, recording, events in read_corpus(folder, skip_unreadable=True):
         for event in (event for event in events if event.onset >= 2 * _BACKGROUND_SECONDS):
-            parts.setdefault(patient_of(name) or name, []).extend(
+            parts.setdefault((patient_of(name) or name).upper(), []).extend(
                 excerpt(recording, *span)
                 for span in ((0, _BACKGROUND_SECONDS), (int(event.onset), int(event.offset)))
             )

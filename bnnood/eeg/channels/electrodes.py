@@ -69,13 +69,29 @@ def map_position(channel: str) -> np.ndarray:
     return np.mean(polar / (np.pi / 2) * [np.sin(around), np.cos(around)], axis=1)
 
 
-def mirrored(channels: Sequence[str]) -> list[int]:
-    """The order that swaps left and right. With a one-sided set of channels, their own order."""
+def sites_of(channel: str) -> list[str]:
+    """The two of a derivation, or none if it has no known place on the head."""
+    sites = channel.split("-")
+    is_placed = len(sites) == 2 and all(electrode_named(site) == site for site in sites)
+    return sites if is_placed else []
 
-    def opposite(number: re.Match[str]) -> str:
+
+def side_of(electrode: str) -> str:
+    if not electrode[-1].isdigit():
+        return "midline"
+    return "left" if int(electrode[-1]) % 2 else "right"
+
+
+def opposite(channel: str) -> str:
+    def twin(number: re.Match[str]) -> str:
         return str(int(number[0]) + (1 if int(number[0]) % 2 else -1))
 
-    twins = [re.sub(r"\d", opposite, channel) for channel in channels]
+    return re.sub(r"\d+", twin, channel)
+
+
+def mirrored(channels: Sequence[str]) -> list[int]:
+    """The order that swaps left and right. With a one-sided set of channels, their own order."""
+    twins = [opposite(channel) for channel in channels]
     return [channels.index(name) for name in (twins if set(twins) == set(channels) else channels)]
 
 

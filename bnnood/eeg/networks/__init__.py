@@ -15,7 +15,7 @@ import numpy as np
 
 from bnnood.eeg.channels.electrodes import mirrored
 from bnnood.eeg.networks import band_power, cnn_blstm, deepsoz, pooled, tgcn
-from bnnood.eeg.networks.inputs import SPECTRA, WAVEFORMS, NetworkInput
+from bnnood.eeg.networks.inputs import BASELINED_SPECTRA, SPECTRA, WAVEFORMS, NetworkInput
 from bnnood.nn.layers import Params, initialise
 from bnnood.nn.sampler import Output
 from bnnood.noisy.classifier import Classifier
@@ -31,8 +31,11 @@ class SeizureNetwork(NamedTuple):
     """The head, giving also each channel's onset-zone logit as its `features`."""
 
 
-DEFAULT_NETWORK = "pooled"
+DEFAULT_NETWORK = "pooled-v2"
 NETWORKS = {
+    "pooled-v2": SeizureNetwork(
+        pooled.Trunk, pooled.Head, 5e-3, BASELINED_SPECTRA, "refitted marks"
+    ),
     "pooled": SeizureNetwork(pooled.Trunk, pooled.Head, 5e-3, SPECTRA, "refitted marks"),
     "cnn-blstm": SeizureNetwork(cnn_blstm.Trunk, cnn_blstm.Head, 3e-3),
     "deepsoz": SeizureNetwork(

@@ -10,7 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnood.eeg.channels.montage import choose_channels, derive
-from bnnood.eeg.preprocessing.prepared import PreparedRecording, as_spectra, as_waveforms
+from bnnood.eeg.preprocessing.baseline import RELATIVE
+from bnnood.eeg.preprocessing.prepared import (
+    PreparedRecording,
+    as_baselined_spectra,
+    as_spectra,
+    as_waveforms,
+)
 from bnnood.eeg.preprocessing.waveforms import WaveformSettings
 from bnnood.eeg.recording import Recording
 from bnnood.noisy.classifier import no_mixing
@@ -25,6 +31,8 @@ _POWER_GAIN = 0.9
 """The standard deviation of a change in log power, as between two patients' skulls."""
 _JITTER = 0.06
 _MOST_LOST = 0.8
+_WITHOUT_BASELINE = 0.3
+"""The share of the clips from which the network learns to judge by absolute amplitude."""
 
 
 class NetworkInput(NamedTuple):
@@ -36,6 +44,7 @@ class NetworkInput(NamedTuple):
     mix: Callable[[jax.Array, Batch], Batch] = no_mixing
     without_padding: Callable[[np.ndarray], np.ndarray] = np.asarray
     """Of `(windows, channels, ...)`, what the normalisation layers may be set from."""
+    takes_baseline: bool = False
 
 
 def augment(key: jax.Array, clip: jax.Array, mirror: Sequence[int] | None) -> jax.Array:
@@ -83,6 +92,22 @@ def _augment_spectra(key: jax.Array, clip: jax.Array, mirror: Sequence[int] | No
     return jnp.concatenate([features, is_live[..., None]], axis=-1)
 
 
+def _augment_baselined(key: jax.Array, clip: jax.Array, mirror: Sequence[int] | None) -> jax.Array:
+    """As `_augment_spectra`, and now and then lose the baseline."""
+    _, channels, width = clip.shape
+    shift_key, loss_key = jax.random.split(key)
+    scales = np.array([_POWER_GAIN, *[_JITTER] * (width - 3), 0, 0], np.float32)
+    shift = scales * jax.random.normal(shift_key, (width,))
+    chances = jax.random.uniform(loss_key, (channels + 2,))
+    by_channel, severity, of_baseline = chances[:-2], chances[-2], chances[-1]
+    stays = (by_channel >= _MOST_LOST * severity**3) | (by_channel == by_channel.max())
+    kept = jnp.ones((channels, width)).at[:, -1].set(stays)
+    kept = kept.at[:, RELATIVE].set(of_baseline >= _WITHOUT_BASELINE)
+    # Otherwise XLA draws these anew for every second.
+    shift, kept = jax.lax.optimization_barrier((shift, kept))
+    return jnp.asarray((clip + shift) * kept)
+
+
 def _commonest_channels(recordings: Sequence[Recording], wanted: Sequence[str]) -> tuple[str, ...]:
     layouts: Counter[tuple[str, ...]] = Counter()
     for recording in recordings:
@@ -98,4 +123,7 @@ def _live_channels(windows: np.ndarray) -> np.ndarray:
 WAVEFORMS = NetworkInput(False, choose_channels, as_waveforms, augment, mix=splice)
 SPECTRA = NetworkInput(
     True, _commonest_channels, as_spectra, _augment_spectra, without_padding=_live_channels
+)
+BASELINED_SPECTRA = SPECTRA._replace(
+    prepare=as_baselined_spectra, augment=_augment_baselined, takes_baseline=True
 )

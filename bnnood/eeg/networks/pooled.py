@@ -1,6 +1,6 @@
 """The default: one small network for every channel, pooled over whichever channels there are.
 
-It takes `SpectralFeatures`. A second's logit depends on the `_SPAN + 1` seconds on either side,
+It takes spectral features. A second's logit depends on the `_SPAN + 1` seconds on either side,
 and on nothing else: not on its place in the clip, nor on the channels' order.
 """
 

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnnood.eeg.preprocessing.baseline import BaselinedFeatures, against_itself
 from bnnood.eeg.preprocessing.spectral_features import SpectralFeatures
 from bnnood.eeg.preprocessing.waveforms import FlatRecording, Waveforms, WaveformSettings
 from bnnood.eeg.recording import Recording
 
-Windows = Waveforms | SpectralFeatures | np.ndarray
+Windows = Waveforms | SpectralFeatures | BaselinedFeatures | np.ndarray
 """Sliced by seconds, to `(seconds, channels, samples or features)`."""
 _USUAL_MICROVOLTS = 20.0
 
@@ -34,6 +35,14 @@ def as_spectra(
 ) -> PreparedRecording:
     features = SpectralFeatures(recording, wanted)
     return PreparedRecording(recording, features, features)
+
+
+def as_baselined_spectra(
+    recording: Recording, settings: WaveformSettings, wanted: Sequence[str]
+) -> PreparedRecording:
+    """As training sees it: every second may serve as the baseline, so that no label leaks in."""
+    features = SpectralFeatures(recording, wanted)
+    return PreparedRecording(recording, against_itself(features), features)
 
 
 def as_waveforms(

@@ -14,6 +14,7 @@ TOP_FREQUENCY = 40
 EDGES = (1, 2, 3, 4, 6, 8, 10, 13, 17, 22, 30, TOP_FREQUENCY)
 """Of the bands, in Hz."""
 BANDS = len(EDGES) - 1
+SHAPES = 9
 LEAST_POWER = 0.01
 _LAGS = slice(RATE // 16, 3 * RATE // 4)
 """The periods of rhythms from 1.3 to 16 Hz, in samples."""

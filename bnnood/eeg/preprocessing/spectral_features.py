@@ -1,4 +1,4 @@
-"""A recording as the numbers that the default network takes, computed a block at a time."""
+"""A recording as the numbers that the pooled networks take, computed a block at a time."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -48,7 +48,8 @@ class SpectralFeatures:
 
     The features are in this order: the log power in squared microvolts; each band's share of it;
     the measures of shape; the log power of broad bands over their baseline; and 1. All are 0 where
-    a channel is not live. The baseline is the level of the quietest fifth of the time nearby.
+    a channel is not live. The baseline is the level of the quietest fifth of the time nearby,
+    which a long seizure fills. The default network takes `BaselinedFeatures` instead.
     """
 
     def __init__(
@@ -78,6 +79,14 @@ class SpectralFeatures:
         relative = np.where(is_live, broad[wanted], 0) - _baselines(broad, wanted)
         features = np.concatenate([own[wanted], relative, is_live], axis=-1)
         return np.where(is_live, features, 0).astype(np.float16)
+
+    def measures(self, start: int, stop: int) -> np.ndarray:
+        """The features that need no baseline, as float32. NaN where a channel is not live."""
+        first, last = start // _BLOCK, (stop - 1) // _BLOCK
+        blocks = [_block(self, number) for number in range(first, last + 1)]
+        own, broad = (np.concatenate(part) for part in zip(*blocks, strict=True))
+        wanted = slice(start - first * _BLOCK, stop - first * _BLOCK)
+        return np.where(np.isfinite(broad[wanted, :, :1]), np.float32(own[wanted]), np.nan)
 
     def faults(self) -> np.ndarray:
         """For each second, an index into `quality.FAULTS`."""

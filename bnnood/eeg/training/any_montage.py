@@ -43,7 +43,7 @@ def train_on_refitted_marks(
     rng = np.random.default_rng(plan.seed)
     own_labels = np.concatenate([segment.labels[segment.is_readable] for segment in segments])
     clips.require_both_classes(own_labels, clips.Margins(0, 0))
-    segments = with_noise(segments)
+    segments = with_noise(segments, plan.network)
     features = [segment.features for segment in segments]
     readable = [segment.is_readable for segment in segments]
     labels = [segment.labels for segment in segments]

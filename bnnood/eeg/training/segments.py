@@ -10,8 +10,11 @@ import scipy.signal
 
 from bnnood.eeg.channels.electrodes import BIPOLAR
 from bnnood.eeg.events import runs
+from bnnood.eeg.networks import NETWORKS
+from bnnood.eeg.preprocessing.prepared import PreparedRecording
 from bnnood.eeg.preprocessing.spectra import RATE
-from bnnood.eeg.preprocessing.spectral_features import STRETCH, SpectralFeatures
+from bnnood.eeg.preprocessing.spectral_features import STRETCH
+from bnnood.eeg.preprocessing.waveforms import WaveformSettings
 from bnnood.eeg.recording import from_array
 from bnnood.eeg.training import clips
 from bnnood.eeg.training.clips import CLIP_SECONDS
@@ -67,18 +70,18 @@ def read_segments(cases: Sequence[Case], rng: np.random.Generator) -> list[Segme
     """All EEG near a seizure and a sample of the rest, padded to one number of channels."""
     chosen = [_chosen_spans(case, rng) for case in cases]
     spectral = [case.prepared.features for case in cases if case.prepared.features]
-    widest = max(spectral, key=lambda features: len(features.channels))
+    channels = max(len(features.channels) for features in spectral)
     seconds = sum(stop - start for spans in chosen for start, stop in spans)
-    clips.require_room(seconds, widest[:1].nbytes)
+    clips.require_room(seconds, channels * _read(cases[0].prepared, 0, 1)[0, 0].nbytes)
     segments = []
     unreadable = []
     with progress_bar("Reading", len(cases), "recording") as bar:
         for case, features, spans in zip(cases, spectral, chosen, strict=True):
-            padding = ((0, 0), (0, len(widest.channels) - len(features.channels)), (0, 0))
+            padding = ((0, 0), (0, channels - len(features.channels)), (0, 0))
             own = [
                 Segment(
                     case.patient,
-                    np.pad(features[start:stop], padding),
+                    np.pad(_read(case.prepared, start, stop), padding),
                     case.labels[start:stop],
                     features.stretches(range(start, stop, STRETCH)),
                 )
@@ -92,10 +95,10 @@ def read_segments(cases: Sequence[Case], rng: np.random.Generator) -> list[Segme
     return segments
 
 
-def with_noise(segments: Sequence[Segment]) -> list[Segment]:
+def with_noise(segments: Sequence[Segment], network: str) -> list[Segment]:
     channels = segments[0].features.shape[1]
     noise = []
-    for features in loose_lead_features():
+    for features in loose_lead_features(network):
         padding = ((0, 0), (0, max(0, channels - features.shape[1])), (0, 0))
         fitted = np.pad(features, padding)[:, :channels]
         noise.append(Segment(_NOISE, fitted, np.zeros(len(fitted), bool), np.empty(0)))
@@ -104,6 +107,11 @@ def with_noise(segments: Sequence[Segment]) -> list[Segment]:
 
 def without(segments: Sequence[Segment], patients: Collection[str]) -> list[Segment]:
     return [segment for segment in segments if segment.patient not in patients]
+
+
+def _read(prepared: PreparedRecording, start: int, stop: int) -> np.ndarray:
+    assert prepared.windows is not None
+    return prepared.windows[start:stop]
 
 
 def _chosen_spans(case: Case, rng: np.random.Generator) -> list[tuple[int, int]]:
@@ -139,7 +147,7 @@ def _report_unreadable(names: list[str], count: int) -> None:
 
 
 @cache
-def loose_lead_features() -> tuple[np.ndarray, ...]:
+def loose_lead_features(network: str) -> tuple[np.ndarray, ...]:
     """What disconnected electrodes record: noise of several sizes, from white to brown."""
     rng = np.random.default_rng(0)
     examples = []
@@ -147,7 +155,7 @@ def loose_lead_features() -> tuple[np.ndarray, ...]:
         white = rng.standard_normal((len(BIPOLAR), _SECONDS * RATE))
         noise = scipy.signal.lfilter([1], [1, -memory], white)
         size = np.exp(rng.uniform(*np.log(_MICROVOLTS)))
-        examples.append(
-            SpectralFeatures(from_array("noise", size * noise / noise.std(), BIPOLAR, RATE))[:]
-        )
+        recording = from_array("noise", size * noise / noise.std(), BIPOLAR, RATE)
+        prepared = NETWORKS[network].input.prepare(recording, WaveformSettings(()), ())
+        examples.append(_read(prepared, 0, _SECONDS))
     return tuple(examples)
