@@ -34,6 +34,7 @@ _LISTED = 24
 class Preset(NamedTuple):
     folds: int = 5
     epochs: int | None = None
+    review_folds: int = 3
     removed_marks: int = 12
     simulated_patients: tuple[int, int] = (12, 4)
 
@@ -58,11 +59,13 @@ class Study(NamedTuple):
     def plan(self) -> Plan:
         return Plan(epochs=self.preset.epochs, seed=self.seed)
 
-    def folds(self) -> list[list[str]]:
-        return patient_folds(self.cases, self.ill, self.preset.folds, self.seed)
+    def folds(self, count: int) -> list[list[str]]:
+        return patient_folds(self.cases, self.ill, count, self.seed)
 
-    def held_out_models(self, cases: list[Case]) -> Iterator[tuple[eeg.SeizureModel, list[Case]]]:
-        for patients in self.folds():
+    def held_out_models(
+        self, cases: list[Case], count: int
+    ) -> Iterator[tuple[eeg.SeizureModel, list[Case]]]:
+        for patients in self.folds(count):
             training, test = split_by_patient(cases, patients)
             yield train_on_cohort(self.plan, self.corpus.cohort._replace(cases=training)), test
 
@@ -72,7 +75,7 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
     study = Study(preset, chbmit.load_corpus(data_dir), seed)
     parts: dict[str, Callable[[], list[Row]]] = {
         "default": partial(_default, study),
-        "transfer": partial(_without_healthy_people, study, data_dir),
+        "transfer": partial(_transfer, study, data_dir),
         "review": partial(_review, study),
         "simulated": partial(_on_the_simulator, study),
     }
@@ -138,7 +141,7 @@ def _default(study: Study) -> list[Row]:
     rng = np.random.default_rng(study.seed)
     plain, changed = [], []
     arranged: dict[str, list[Outcome]] = defaultdict(list)
-    for model, test in study.held_out_models(study.cases):
+    for model, test in study.held_out_models(study.cases, study.preset.folds):
         for case in test:
             is_healthy = case.patient not in study.ill
             other = chbmit.with_background_first(case, test, rng)
@@ -159,13 +162,18 @@ def _default(study: Study) -> list[Row]:
     ]
 
 
-def _without_healthy_people(study: Study, data_dir: Path | None) -> list[Row]:
+def _transfer(study: Study, data_dir: Path | None) -> list[Row]:
     healthy, patients = split_by_patient(study.cases, study.ill)
     model = train_on_cohort(study.plan, study.corpus.cohort._replace(cases=patients))
-    outcomes = [_outcome(model, case, None, True) for case in healthy]
-    rows = [{"test": "trained on patients only: healthy people"} | decisions(outcomes)]
     siena, sides = siena_clips.load_cases(data_dir), siena_clips.load_sides(data_dir)
-    return (rows if healthy else []) + transfer_rows(model, siena, sides, study.seed)
+    rows = [{"training": "CHB-MIT"} | row for row in transfer_rows(model, siena, sides, study.seed)]
+    if not healthy:
+        return rows
+    outcomes = [_outcome(model, case, None, True) for case in healthy]
+    rows.append({"test": "trained on patients only: healthy people"} | decisions(outcomes))
+    model = train_on_cohort(study.plan, study.corpus.cohort)
+    with_healthy = transfer_rows(model, siena, {}, study.seed)
+    return rows + [{"training": "with healthy people"} | row for row in with_healthy]
 
 
 def _review(study: Study) -> list[Row]:
@@ -177,7 +185,7 @@ def _review(study: Study) -> list[Row]:
         for case in study.cases
     ]
     doubts = []
-    for model, test in study.held_out_models(cases):
+    for model, test in study.held_out_models(cases, study.preset.review_folds):
         for case in test:
             found = run_detection(model, case.prepared, None)
             opinion = (found.probability, found.uncertainty, found.unreadable)

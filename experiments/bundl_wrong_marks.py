@@ -52,7 +52,7 @@ class Preset(NamedTuple):
     )
     folds: int = 3
     seeds: int = 3
-    epochs: int | None = None
+    epochs: int = 2
 
 
 PRESETS = {"laptop": Preset()}

@@ -29,15 +29,15 @@ SkipUnreadable = Annotated[
 Network = Annotated[
     str | None,
     Option(
-        help="pooled, the default, takes any montage. The others take fixed channels: cnn-blstm, "
-        "tgcn, band-power, or deepsoz (also finds the onset zone)."
+        help="pooled-v2, the default, takes any montage. So does pooled, in which long seizures "
+        "fade. The others take fixed channels: cnn-blstm, tgcn, band-power or deepsoz."
     ),
 ]
 Loss = Annotated[
     str | None,
     Option(
-        help="refit-bundl (the default for pooled), refit-ce, bundl (the default for the others), "
-        "ce, weighted-ce, pretrain, self-adaptive or noise-adaptation."
+        help="refit-bundl (the default for any montage), refit-ce, bundl (the default for the "
+        "others), ce, weighted-ce, pretrain, self-adaptive or noise-adaptation."
     ),
 ]
 Noise = Annotated[
@@ -187,11 +187,23 @@ def detect(
         Path, Argument(metavar="RECORDING", help="A recording, or a folder of them.")
     ],
     out: Annotated[Path, Option(help="The SzCORE TSV to write; for a folder, a folder.")],
-    report: Annotated[Path | None, Option(help="An HTML report to write.")] = None,
+    report: Annotated[
+        Path | None, Option(help="An HTML report to write; for a folder, an index of reports.")
+    ] = None,
+    baseline: Annotated[
+        Path | None,
+        Option(
+            metavar="RECORDING",
+            help="Other EEG of this patient, without a seizure. By default, its quiet stretches.",
+        ),
+    ] = None,
     annotations: Annotated[
         Path | None, Option(help="Given seizures for the report. By default, those beside it.")
     ] = None,
     threshold: Annotated[float | None, Option(help="Replaces the model's own.")] = None,
+    no_date: Annotated[
+        bool, Option("--no-date", help="Leave the recording's date out of the TSV.")
+    ] = False,
     channels: Channels = None,
     annotator: Annotator = None,
     skip_unreadable: SkipUnreadable = False,
@@ -199,12 +211,11 @@ def detect(
 ) -> None:
     """Find the seizures in recordings of any length."""
     if recording.expanduser().is_dir():
-        if report or annotations:
-            raise BnnoodError("A report is for one recording. Give a file, not a folder.")
-        from bnnood.eeg.io.folders import events_name, find_recordings
-
-        tables = {out / events_name(name) for name in find_recordings(recording)}
-        prepare([one for table in sorted(tables) for one in _detected(table)], [file], overwrite)
+        if annotations:
+            raise BnnoodError(
+                "--annotations is for one recording. In a folder, put them beside it."
+            )
+        prepare(_detected_in_folder(recording, out, report), [file, baseline], overwrite)
         found = bnnood.eeg.detect_folder(
             file,
             recording,
@@ -212,11 +223,16 @@ def detect(
             threshold=threshold,
             skip_unreadable=skip_unreadable,
             channels=channels,
+            report=report,
+            annotator=annotator,
+            baseline=baseline,
+            date=not no_date,
         )
         print(f"Events: {sum(map(len, found.values()))}, in {len(found)} recordings.")
-        print(f"Wrote a TSV for each to the folder {out}.")
+        print(f"Wrote a TSV for each to the folder {out}" + (f", and {report}." if report else "."))
         return
-    prepare([*_detected(out), (report, "report")], [file, recording, annotations], overwrite)
+    inputs = [file, recording, annotations, baseline]
+    prepare([*_detected(out), (report, "report")], inputs, overwrite)
     detection = bnnood.eeg.detect(
         file,
         recording,
@@ -226,6 +242,8 @@ def detect(
         threshold=threshold,
         channels=channels,
         annotator=annotator,
+        baseline=baseline,
+        date=not no_date,
     )
     _print_detection(detection, out)
     print(f"Wrote {out}" + (f" and {report}." if report else "."))
@@ -297,15 +315,32 @@ def _detected(events: Path) -> Outputs:
     return [(events, "table of events"), (quality, "table of quality")]
 
 
+def _detected_in_folder(data: Path, out: Path, report: Path | None) -> Outputs:
+    from bnnood.eeg.io.folders import events_name, find_recordings
+    from bnnood.eeg.report.index import report_paths
+
+    names = find_recordings(data)
+    tables = sorted({out / events_name(name) for name in names})
+    pages = [report, *report_paths(report, names).values()] if report else []
+    outputs = [one for table in tables for one in _detected(table)]
+    return outputs + [(page, "report") for page in pages]
+
+
 def _print_detection(detection: "bnnood.eeg.Detection", out: Path) -> None:
     from bnnood.eeg.detection import quality_path
 
     print(f"Events: {len(detection.events)}.")
-    for onset, offset, channels, confidence in detection.events[:_LISTED]:
-        zone = f", onset near {channels[0]}" if channels else ""
-        print(f"  {onset:,} to {offset:,} s, mean probability {confidence:.2f}{zone}")
+    for event, side in zip(detection.events[:_LISTED], detection.side, strict=False):
+        words = [
+            f"{event.onset:,} to {event.offset:,} s",
+            f"mean probability {event.confidence:.2f}",
+        ]
+        words += [f"side {side}"] if detection.onsets else []
+        words += [f"onset near {event.channels[0]}"] if event.channels else []
+        print(f"  {', '.join(words)}")
     if detection.stretches:
         print(
             f"Unreadable: {detection.unreadable.sum():,} s. Unfamiliar: "
-            f"{detection.unfamiliar.sum():,} s. They are listed in {quality_path(out)}."
+            f"{detection.unfamiliar.sum():,} s. No baseline: {detection.without_baseline.sum():,} "
+            f"s. They are listed in {quality_path(out)}."
         )

@@ -65,7 +65,7 @@ def review(
     if out is not None:
         write_table(out, Doubt._fields, worst, "\t")
     if report is not None:
-        from bnnood.eeg.report.pages import write_review_report  # matplotlib is slow to import.
+        from bnnood.eeg.report.review_page import write_review_report  # matplotlib loads slowly.
 
         name = (
             Path(data).absolute().name if isinstance(data, str | Path) else "the given recordings"

@@ -68,10 +68,14 @@ def transfer_rows(
 
 
 def transfer_table(rows: list[Row]) -> str:
-    columns = {"baseline": "how it is given", "auroc": "AUROC", "seizures": "seizures found"}
-    columns |= {"seconds": "their seconds", "background": "background flagged"}
+    columns = {"training": "trained on", "baseline": "how Siena is given", "auroc": "AUROC"}
+    columns |= {
+        "seizures": "seizures found",
+        "seconds": "their seconds",
+        "background": "background flagged",
+    }
     columns["absolute"] = "judged by absolute amplitude"
-    lines = over_seeds([row for row in rows if "baseline" in row], ["baseline"])
+    lines = over_seeds([row for row in rows if "baseline" in row], ["training", "baseline"])
     return markdown_table(lines, columns)
 
 
@@ -81,7 +85,7 @@ def side_table(rows: list[Row]) -> str:
         {"side by": own[0]["side by"]} | side_scores(own)
         for own in grouped(one_sided, ["side by", "seed"])
     ]
-    columns = {"side by": "how it is given", "balanced": "balanced accuracy, over seizures"}
+    columns = {"side by": "how Siena is given", "balanced": "balanced accuracy, over seizures"}
     columns |= {"by_patient": "over patients", "unclear": "unclear", "wrong": "wrong side"}
     return markdown_table(over_seeds(lines, ["side by"]), columns)
 

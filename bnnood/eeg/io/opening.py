@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,6 @@ def open_recording(
                 "An array needs rate=, in samples a second, and channels=, a name for each row."
             )
         return from_array("the array", source, labels, rate)
-    if rate is not None:
-        raise BnnoodError("rate= is for an array. A file or an MNE Raw states its own.")
     if _is_raw(source):
         return _from_raw(source, "the MNE Raw")
     path = Path(source).expanduser()
@@ -111,7 +110,8 @@ def _from_raw(raw: Any, name: str) -> Recording:
             for note in raw.annotations
         ]
 
-    start = raw.info["meas_date"] and raw.info["meas_date"].replace(tzinfo=None)
+    began = raw.info["meas_date"]
+    start = began and began.replace(tzinfo=None) + timedelta(seconds=raw.first_time)
     count = len(labels)
     duration = checked_duration(raw.n_times / rate, name)
     return Recording(name, labels, [rate] * count, ["V"] * count, duration, read, start, read_marks)

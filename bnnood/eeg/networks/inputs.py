@@ -120,10 +120,20 @@ def _live_channels(windows: np.ndarray) -> np.ndarray:
     return windows[windows[..., -1] > 0][:, None]
 
 
+def _live_with_and_without_baseline(windows: np.ndarray) -> np.ndarray:
+    """If all had one, its flag would not vary, and normalising would blow up its absence."""
+    live = _live_channels(windows)
+    live[np.random.RandomState(0).rand(len(live)) < _WITHOUT_BASELINE, :, RELATIVE] = 0
+    return live
+
+
 WAVEFORMS = NetworkInput(False, choose_channels, as_waveforms, augment, mix=splice)
 SPECTRA = NetworkInput(
     True, _commonest_channels, as_spectra, _augment_spectra, without_padding=_live_channels
 )
 BASELINED_SPECTRA = SPECTRA._replace(
-    prepare=as_baselined_spectra, augment=_augment_baselined, takes_baseline=True
+    prepare=as_baselined_spectra,
+    augment=_augment_baselined,
+    without_padding=_live_with_and_without_baseline,
+    takes_baseline=True,
 )

@@ -4,6 +4,8 @@ It takes spectral features. A second's logit depends on the `_SPAN + 1` seconds 
 and on nothing else: not on its place in the clip, nor on the channels' order.
 """
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -24,7 +26,8 @@ class Trunk(nn.Module):
     @nn.compact
     def __call__(self, clips: jax.Array) -> jax.Array:
         features, is_live = clips[..., :-1], clips[..., -1:]
-        x = nn.relu(Dense(_WIDTH, name="dense0")(FrozenBatchNorm(name="norm")(features)))
+        first = nn.Sequential([FrozenBatchNorm(name="norm"), Dense(_WIDTH, name="dense0")])
+        x = nn.relu(first(features) if self.is_initializing() else _folded(first, features))
         x = nn.relu(Dense(_WIDTH, name="dense1")(_with_neighbours(x, is_live))) * is_live
         mean = x.sum(axis=2) / jnp.maximum(is_live.sum(axis=2), 1)
         pooled = jnp.concatenate([mean, x.max(axis=2)], axis=-1)
@@ -39,6 +42,12 @@ class Head(nn.Module):
         # One mask serves all seconds, so that a draw does not depend on where a clip starts.
         drop = nn.Dropout(DROPOUT, broadcast_dims=(0,), deterministic=False)
         return output_layer(drop(nn.relu(Dense(32, name="dense2")(drop(features)))))
+
+
+def _folded(affine: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Array:
+    """`affine(x)` as one product. Its gradient then needs no pass back over all the channels."""
+    images = affine(jnp.eye(x.shape[-1] + 1, x.shape[-1]))
+    return x @ (images[:-1] - images[-1]) + images[-1].reshape(1, 1, 1, -1)
 
 
 def _with_neighbours(x: jax.Array, is_live: jax.Array) -> jax.Array:

@@ -1,1 +1,1 @@
-"""The page and the figures that show a recording's detections."""
+"""The pages and the figures that show detections and doubts."""

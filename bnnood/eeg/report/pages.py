@@ -1,24 +1,26 @@
-"""The report on one recording, and the report on doubtful labels."""
+"""The report on one recording."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from bnnood.eeg.events import Event
-from bnnood.eeg.inference.doubts import BOUNDARY, MISSED, SPURIOUS, Doubt, ReviewedRecording
+from bnnood.eeg.inference.onsets import FIRST_SECONDS
 from bnnood.eeg.inference.result import Detection
 from bnnood.eeg.model import SeizureModel
 from bnnood.eeg.preprocessing.prepared import PreparedRecording
+from bnnood.eeg.report.clock import Clock, elapsed
 from bnnood.eeg.report.figures import scalp_maps, timelines
-from bnnood.eeg.report.traces import clock, features_to_draw, trace_figure
+from bnnood.eeg.report.findings import MISSED, Finding, findings_of
+from bnnood.eeg.report.traces import features_to_draw, page_figures, page_starts
 from bnnood.report.page import figure_url, line_art_url, write_page
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.storage import PathLike
 
-_MOST_EVENTS_DRAWN = 50
+_MOST_FINDINGS_DRAWN = 50
+_MOST_FURTHER_PAGES = 250
+"""Beyond each finding's first. They hold an hour of EEG, in about 30 MB."""
 _MOST_STRETCHES = 100
-_MOST_DOUBTS_DRAWN = 30
-"""Of each kind."""
 
 
 def write_eeg_report(
@@ -27,10 +29,17 @@ def write_eeg_report(
     prepared: PreparedRecording,
     detection: Detection,
     given: Sequence[Event] | None,
-) -> None:
-    events = detection.events
-    panel = {"The whole recording": (detection.probability, events, given)}
-    marked = {"unreadable": detection.unreadable, "unfamiliar": detection.unfamiliar}
+    index: str | None = None,
+) -> list[Finding]:
+    """`index` is a link back to the page of the recording's folder."""
+    findings = findings_of(detection, given)
+    clock = Clock(prepared.recording.start)
+    panel = {"The whole recording": (detection.probability, detection.events, given)}
+    marked = {
+        "unreadable": detection.unreadable,
+        "unfamiliar": detection.unfamiliar,
+        "no baseline": detection.without_baseline,
+    }
     longest = sorted(detection.stretches, key=lambda stretch: -stretch.duration)
     true_zone = sorted({channel for event in given or [] for channel in event.channels})
     zone = detection.onset_zone
@@ -38,82 +47,69 @@ def write_eeg_report(
         path,
         "eeg/report/report.html.jinja",
         name=Path(prepared.recording.name).name,
-        headline=_headline(detection),
+        headline=_headline(detection, findings),
+        index=index,
         model=model,
         detection=detection,
         seconds=prepared.seconds,
         given=given,
-        chart=figure_url(timelines(panel, detection.threshold, marked)),
-        traces=_traces(prepared, detection, given or []),
+        chart=figure_url(timelines(panel, detection.threshold, marked, clock)),
+        findings=findings,
+        drawings=_drawings(prepared, detection, given or [], findings),
+        first_seconds=FIRST_SECONDS,
         stretches=sorted(longest[:_MOST_STRETCHES]),
         scalp=figure_url(scalp_maps({"": (zone, true_zone)})) if zone else None,
         strongest=sorted(zone, key=lambda channel: -zone[channel])[:3],
         true_zone=true_zone,
         clock=clock,
+        elapsed=elapsed,
     )
+    return findings
 
 
-def _headline(detection: Detection) -> str:
+def _headline(detection: Detection, findings: Sequence[Finding]) -> str:
     if detection.unreadable.all():
         return "No readable EEG"
     count = len(detection.events)
-    return f"{count} possible {'seizure' if count == 1 else 'seizures'}"
+    missed = sum(finding.kind == MISSED for finding in findings)
+    found = f"{count} possible {'seizure' if count == 1 else 'seizures'}"
+    if not missed:
+        return found
+    return f"{found}, and {missed} marked {'one' if missed == 1 else 'ones'} missed"
 
 
-def _traces(
-    prepared: PreparedRecording, detection: Detection, given: Sequence[Event]
-) -> dict[int, str]:
-    """By onset."""
+def _drawings(
+    prepared: PreparedRecording,
+    detection: Detection,
+    given: Sequence[Event],
+    findings: Sequence[Finding],
+) -> list[dict[str, Any]]:
+    """For the first findings: their pages by first second, how many there would be, and a map."""
     features = features_to_draw(prepared)
     if features is None:
-        return {}
-    surest = sorted(detection.events, key=lambda event: -(event.confidence or 0))[
-        :_MOST_EVENTS_DRAWN
-    ]
-    pictures = {}
-    with progress_bar("Drawing", len(surest), "event") as bar:
-        for event in sorted(surest):
-            span = (int(event.onset), int(event.offset))
-            pictures[span[0]] = line_art_url(
-                trace_figure(features, detection.probability, span, given)
-            )
-            bar.update()
-    return pictures
+        return []
+    drawn = findings[:_MOST_FINDINGS_DRAWN]
+    every = [page_starts(finding.extent, prepared.seconds) for finding in drawn]
+    chosen = []
+    room = _MOST_FURTHER_PAGES
+    for firsts in every:
+        chosen.append(firsts[: 1 + room])
+        room -= len(chosen[-1]) - 1
+    drawings = []
+    with progress_bar("Drawing", sum(map(len, chosen)), "page") as bar:
+        for finding, firsts, whole in zip(drawn, chosen, every, strict=True):
+            span = (finding.start, finding.stop)
+            figures = page_figures(features, detection.probability, span, given, firsts)
+            pages = []
+            for first, figure in zip(firsts, figures, strict=True):
+                pages.append((first, line_art_url(figure)))
+                bar.update()
+            drawings.append({"pages": pages, "count": len(whole), "scalp": _onset_map(finding)})
+    return drawings
 
 
-def write_review_report(
-    path: PathLike,
-    name: str,
-    recordings: Sequence[ReviewedRecording],
-    doubts: Sequence[Doubt],
-    cautions: Sequence[str],
-) -> None:
-    by_name = {one.entry.name: one for one in recordings}
-    kinds = {kind: [d for d in doubts if d.kind == kind] for kind in (MISSED, SPURIOUS, BOUNDARY)}
-    with progress_bar(
-        "Drawing", sum(len(own[:_MOST_DOUBTS_DRAWN]) for own in kinds.values())
-    ) as bar:
-
-        def case(rank: int, doubt: Doubt) -> dict[str, Any]:
-            entry, prepared, probability, _ = by_name[doubt.recording]
-            features = features_to_draw(prepared) if rank < _MOST_DOUBTS_DRAWN else None
-            if features is None:
-                return {"doubt": doubt, "traces": None}
-            bar.update()
-            span = (doubt.onset, doubt.onset + doubt.duration)
-            figure = trace_figure(features, probability, span, entry.events)
-            return {"doubt": doubt, "traces": line_art_url(figure)}
-
-        cases = {kind: [case(*pair) for pair in enumerate(own)] for kind, own in kinds.items()}
-    whole = len(kinds[MISSED]) + len(kinds[SPURIOUS])
-    write_page(
-        path,
-        "eeg/report/review.html.jinja",
-        name=name,
-        headline=f"Events to check again: {whole}. Boundaries: {len(kinds[BOUNDARY])}",
-        recordings=len(recordings),
-        marks=sum(len(one.entry.events) for one in recordings),
-        cases=cases,
-        cautions=cautions,
-        clock=clock,
-    )
+def _onset_map(finding: Finding) -> str | None:
+    if finding.onset is None or not finding.onset.evidence:
+        return None
+    panel = {"": (finding.onset.evidence, ())}
+    return figure_url(scalp_maps(panel, label="P(seizure), by its channels alone"))
