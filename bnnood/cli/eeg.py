@@ -59,7 +59,10 @@ FalseAlarms = Annotated[
 Annotator = Annotated[
     str | None, Option(help="Whose marks to read, where a table has several raters.")
 ]
+NoDate = Annotated[bool, Option("--no-date", help="Leave the date out of the tables of events.")]
 _LISTED = 10
+_CLIP_SECONDS = 600
+"""A shorter recording may be one seizure from end to end."""
 
 
 @app.command()
@@ -158,6 +161,7 @@ def cross_validate(
     margins: Margins = (30, 30),
     seed: Seed = 0,
     skip_unreadable: SkipUnreadable = False,
+    no_date: NoDate = False,
 ) -> None:
     """Score each patient by a model that never saw them."""
     prepare([(out / "folds.json", "list of folds")], [data])
@@ -175,6 +179,7 @@ def cross_validate(
         channels=channels,
         false_alarms=false_alarms,
         annotator=annotator,
+        date=not no_date,
     )
     eeg_scores.print_by_patient(scores)
     print(f"Wrote the models, events and scores to {out}. `bnnood eeg review` takes that folder.")
@@ -201,9 +206,7 @@ def detect(
         Path | None, Option(help="Given seizures for the report. By default, those beside it.")
     ] = None,
     threshold: Annotated[float | None, Option(help="Replaces the model's own.")] = None,
-    no_date: Annotated[
-        bool, Option("--no-date", help="Leave the recording's date out of the TSV.")
-    ] = False,
+    no_date: NoDate = False,
     channels: Channels = None,
     annotator: Annotator = None,
     skip_unreadable: SkipUnreadable = False,
@@ -246,6 +249,8 @@ def detect(
         date=not no_date,
     )
     _print_detection(detection, out)
+    if not (detection.events or baseline) and len(detection.probability) <= _CLIP_SECONDS:
+        print("A faint seizure that fills so short a recording can pass for its background.")
     print(f"Wrote {out}" + (f" and {report}." if report else "."))
 
 

@@ -75,6 +75,7 @@ def cross_validate(
     channels: Sequence[str] | None = None,
     false_alarms: float = FALSE_ALARMS,
     annotator: str | None = None,
+    date: bool = True,
 ) -> dict[str, Any]:
     """Train once without each fold of patients, and score that fold. A stopped run resumes.
 
@@ -84,6 +85,7 @@ def cross_validate(
         data: As for `train`.
         out: A new folder for the models, the detected events and the scores. `review` takes it.
         folds: At most as many as there are patients with seizures.
+        date: Whether the tables of events state when each recording began.
 
     Returns:
         What `evaluate` gives; "by_patient", the same for each; and "always" and "never", the same
@@ -113,7 +115,7 @@ def cross_validate(
         for case in test:
             found = run_detection(model, case.prepared, "Detecting")
             events = run.folder / "events" / events_name(case.name)
-            write_detection(events, model, case.prepared.recording, found)
+            write_detection(events, model, case.prepared.recording, found, date)
             pairs[case.patient].append((case.labels, to_mask(found.events, len(case.labels))))
     scores = _scores(dict(sorted(pairs.items())))
     _write(run.folder, scores)

@@ -165,18 +165,16 @@ def _detected(
     recording = prepared.recording
     detection = run_detection(model, prepared, "Detecting", baseline)
     if out is not None:
-        write_detection(
-            out, model, recording if date else recording._replace(start=None), detection
-        )
+        write_detection(out, model, recording, detection, date)
     for caution in detection.cautions:
         warn(f"{recording.name}: {caution}")
     return detection
 
 
 def write_detection(
-    out: PathLike, model: SeizureModel, recording: Recording, detection: Detection
+    out: PathLike, model: SeizureModel, recording: Recording, detection: Detection, date: bool
 ) -> None:
-    write_event_table(out, detection.events, recording.duration, recording.start)
+    write_event_table(out, detection.events, recording.duration, recording.start if date else None)
     if model.checks_quality and Path(out).expanduser().is_file():  # Not beside /dev/stdout.
         write_table(quality_path(out), Stretch._fields, detection.stretches)
 

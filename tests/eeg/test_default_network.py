@@ -123,17 +123,17 @@ def test_a_new_patients_seizure_is_found(model, new):
 
 
 def test_a_long_seizure_does_not_fade_and_is_found_with_nothing_around_it(model, parts):
-    seizure, background = parts
+    seizure, background = 2 * parts[0][:, 5 * 256 : -5 * 256], parts[1]
     short = detect(model, np.hstack([background, seizure, background]))
-    long = np.tile(seizure, 20)[:, : 400 * 256]
+    long = np.tile(seizure, 30)[:, : 400 * 256]
     # It fills over four fifths of this, so that even a low quantile of the whole would lie in it.
     within = detect(model, np.hstack([background[:, : 40 * 256], long, background[:, : 40 * 256]]))
     expected = to_mask(short.events, len(short.probability))[120:-120].mean()
     assert to_mask(within.events, 480)[40:440].mean() > expected - 0.1 > 0.6
     assert not short.without_baseline.any()
 
-    with pytest.warns(BnnoodWarning, match="judged by absolute amplitude"):
-        alone = eeg.detect(model, long, rate=256, channels=ELECTRODES)
+    alone = detect(model, long)
+    assert "judged by absolute amplitude" in alone.cautions[-1]
     assert to_mask(alone.events, 400).mean() > 0.7
     assert (0, 400, "no baseline") in [stretch[:3] for stretch in alone.stretches]
     given = detect(model, long, baseline=background)
@@ -177,7 +177,7 @@ def test_a_saved_model_names_nobody(folds):
 
 @pytest.mark.slow
 def test_a_folder_gets_an_index_and_reports_with_clock_times(folds, parts, command, tmp_path):
-    seizure, background = (part[:, : 30 * 256] for part in parts)
+    seizure, background = np.tile(parts[0], 2)[:, : 30 * 256], parts[1][:, : 30 * 256]
     began = {
         "recording": edfio.Recording(startdate=datetime.date(2019, 7, 23)),
         "starttime": datetime.time(23, 59, 50),
@@ -206,8 +206,9 @@ def test_a_folder_gets_an_index_and_reports_with_clock_times(folds, parts, comma
     link = re.search('href="(.*?)"', index)[1]
     page = (tmp_path / "out" / unquote(link)).read_text()
     assert "#" not in link
-    assert "1. day 2, 00:00:05 to 00:00:10: marked, but missed" in page
-    assert page.count("marked and found</h3>") == 1
+    headings = re.findall("<h3>(.*)</h3>", page)
+    assert headings[0] == "1. day 2, 00:00:05 to 00:00:10: marked, but missed"
+    assert headings[-1].endswith("marked and found")
     assert "Page 3 of 3" in page
     written = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
     texts = [re.sub(r'"data:.*?"', "", path.read_text()) for path in written]

@@ -32,6 +32,11 @@ def test_long_events_lead_and_then_disagreements():
     assert {one.kind for one in findings_of(found, None)} == {DETECTED}
 
 
+def test_a_long_seizure_that_is_found_in_pieces_still_leads():
+    listed = findings_of(detection((10, 200), (500, 600), (650, 700), (780, 810)), None)
+    assert [one.is_prolonged for one in listed] == [True, True, True, False]
+
+
 @given(EDGES, EDGES)
 def test_every_marked_or_detected_second_is_there_to_read(detected, marked):
     flags, marks = (np.cumsum(np.isin(range(2000), [*e])) % 2 == 1 for e in (detected, marked))

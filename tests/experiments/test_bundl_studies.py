@@ -7,10 +7,20 @@ import pytest
 from eeg_files import chb_mit, waves, write_edf
 
 from bnnood import BnnoodError, eeg
-from experiments import bundl_chbmit, bundl_siena, bundl_simulated
-from experiments.lib import chbmit, siena_clips
+from bnnood.eeg.channels.electrodes import ELECTRODES
+from bnnood.eeg.recording import from_array
+from bnnood.eeg.training import any_montage
+from experiments import bundl_siena, bundl_simulated, bundl_wrong_marks
+from experiments.lib import chbmit, long_seizures, siena_clips
 from experiments.lib.noisy_labels import window_scores
-from experiments.lib.seizure_measures import Outcome, decisions, ranking
+from experiments.lib.other_hospital import side_scores
+from experiments.lib.seizure_measures import (
+    Outcome,
+    decisions,
+    ranking,
+    resampled_patients,
+    weighted_scores,
+)
 
 
 def rows_in(folder):
@@ -88,9 +98,52 @@ def test_the_public_chbmit_layout_is_cut_around_its_seizures(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_chbmit_study_ranks_held_out_seizures_with_the_network_and_the_trees(tmp_path):
+def test_the_study_of_wrong_marks_ranks_held_out_seizures_and_resumes(tmp_path, monkeypatch):
     eeg.simulate(tmp_path / "eeg", patients=4, recordings=1, noise_level=1, label_noise="none")
-    study = bundl_chbmit.Study(bundl_chbmit.Preset(2, 1), chbmit.load_corpus(tmp_path), 0)
-    rows = bundl_chbmit._compare(study, "over", ("refit-bundl", "boosted trees"))
-    assert min(row["auroc"] for row in rows) > 0.75
-    assert "boosted trees" in bundl_chbmit.ranking_table(rows)
+    monkeypatch.setattr(any_montage, "_ROUNDS", 1)
+    marks = bundl_wrong_marks.Marks("long", "over", 0.5, "over", ("ce", "boosted trees"))
+    preset = bundl_wrong_marks.Preset((marks,), folds=2, seeds=1, epochs=1)
+    bundl_wrong_marks.run(preset, tmp_path, tmp_path / "out", 0)
+    network, trees = first = rows_in(tmp_path / "out")
+    assert min(network["auroc"][0], trees["auroc"][0]) > 0.75
+    assert trees["auroc"][1] == pytest.approx(trees["auroc"][0] - network["auroc"][0])
+    monkeypatch.delattr(bundl_wrong_marks, "train_on_refitted_marks")
+    bundl_wrong_marks.run(preset, tmp_path, tmp_path / "out", 0)
+    assert rows_in(tmp_path / "out") == first
+
+
+def test_a_resample_of_patients_scores_as_their_repeated_seconds_do():
+    rng = np.random.default_rng(0)
+    truth, patients = rng.random(400) < 0.4, rng.integers(0, 5, 400)
+    probability = np.round(0.3 * truth + 0.7 * rng.random(400), 2)
+    weights = resampled_patients(5)[:4]
+    for own, found in zip(
+        weights, weighted_scores(truth, probability, patients, weights).T, strict=True
+    ):
+        rows = np.repeat(np.arange(400), own[patients].astype(int))
+        expected = window_scores(truth[rows], probability[rows])
+        assert found[:2] == pytest.approx([expected["auroc"], expected["brier"]])
+        assert found[2] == pytest.approx(expected["matched_false_positives"], abs=0.02)
+
+
+def test_side_scores_by_hand():
+    patients = [
+        {"truth": "left", "left": 3, "right": 0, "unclear": 0},
+        {"truth": "left", "left": 0, "right": 1, "unclear": 0},
+        {"truth": "right", "left": 0, "right": 0, "unclear": 2},
+    ]
+    expected = {"balanced": 0.625, "by_patient": 0.5, "unclear": 1 / 3, "wrong": 1 / 6}
+    assert side_scores(patients) == pytest.approx(expected)
+
+
+def test_every_arrangement_has_the_same_seizure_seconds_under_its_marks(monkeypatch):
+    monkeypatch.setattr(long_seizures, "SEIZURE_SECONDS", 25)
+    monkeypatch.setattr(long_seizures, "BACKGROUND_SECONDS", 60)
+    traces = np.array(list(waves(128, 30).values())) * np.repeat([1, 0.01], [1280, 2560])
+    case = chbmit.as_case(from_array("a", traces, ELECTRODES, 128), "a", [eeg.Event(0, 10)])
+    made = long_seizures.arrangements([case], np.random.default_rng(0)).values()
+    assert [(len(one.labels), len(one.events)) for one in made] == [(85, 3), (85, 1), (25, 1)]
+    for one in made:
+        seconds = np.reshape(one.prepared.recording.read([0], 0, len(one.labels)), (-1, 128))
+        np.testing.assert_array_equal(seconds.std(axis=1) > 10, one.labels)
+        assert one.labels.sum() == 25

@@ -1,7 +1,5 @@
 """A baseline that a seizure cannot capture: only what the model finds quiet without one serves."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from bnnood.eeg.events import smoothed
@@ -9,6 +7,7 @@ from bnnood.eeg.inference.prediction import predict_each
 from bnnood.eeg.model import SeizureModel
 from bnnood.eeg.preprocessing.baseline import (
     BaselinedFeatures,
+    QuietTest,
     against_another,
     against_itself,
     without_baseline,
@@ -33,9 +32,7 @@ def with_baseline(
     return prepared._replace(windows=against_itself(features, is_quiet))
 
 
-def _quiet_test(
-    model: SeizureModel, absolute: BaselinedFeatures
-) -> Callable[[int, int], np.ndarray]:
+def _quiet_test(model: SeizureModel, absolute: BaselinedFeatures) -> QuietTest:
     def is_quiet(start: int, stop: int) -> np.ndarray:
         (probability,) = predict_each(model, [absolute[start:stop]])
         return smoothed(probability, model.rule) < _QUIET

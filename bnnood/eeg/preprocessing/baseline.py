@@ -1,7 +1,7 @@
 """Spectral features, set against the patient's baseline: their EEG when nothing is happening."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -27,6 +27,8 @@ RELATIVE = slice(-2 - len(_QUANTILES), -1)
 
 Levels = np.ndarray | None
 """`(channels, measures)`, or None for no baseline."""
+QuietTest = Callable[[int, int], np.ndarray]
+"""`(start, stop)` to whether each of these seconds may serve as a baseline."""
 
 
 class BaselinedFeatures:
@@ -40,8 +42,7 @@ class BaselinedFeatures:
     def __init__(self, features: SpectralFeatures, levels_in: Callable[[int], Levels]) -> None:
         """`levels_in` gives each section's baseline, by its number."""
         self.features = features
-        self._levels_in = lru_cache(maxsize=4)(levels_in)
-        self._has_baseline: dict[int, bool] = {}
+        self._levels_in = cache(levels_in)
 
     def __len__(self) -> int:
         return len(self.features)
@@ -56,7 +57,6 @@ class BaselinedFeatures:
         for section in range(start // SECTION, (stop - 1) // SECTION + 1):
             part = slice(max(0, section * SECTION - start), (section + 1) * SECTION - start)
             levels = self._levels_in(section)
-            self._has_baseline[section] = levels is not None
             if levels is not None:
                 relative[part] = measures[part] - levels
                 has_baseline[part] = True
@@ -65,10 +65,10 @@ class BaselinedFeatures:
 
     def lacks_baseline(self) -> np.ndarray:
         """For each second."""
-        known = self._has_baseline
         sections = range(_section_count(self.features))
-        has = [known[s] if s in known else self._levels_in(s) is not None for s in sections]
-        return ~np.repeat(has, SECTION)[: len(self)]
+        return np.repeat([self._levels_in(section) is None for section in sections], SECTION)[
+            : len(self)
+        ]
 
 
 def without_baseline(features: SpectralFeatures) -> BaselinedFeatures:
@@ -76,19 +76,11 @@ def without_baseline(features: SpectralFeatures) -> BaselinedFeatures:
 
 
 def against_itself(
-    features: SpectralFeatures, is_quiet: Callable[[int, int], np.ndarray] | None = None
+    features: SpectralFeatures, is_quiet: QuietTest | None = None
 ) -> BaselinedFeatures:
-    """`is_quiet(start, stop)` says which seconds may serve. By default, all may."""
-
-    @lru_cache(maxsize=2 * _REACH + 2)
-    def quiet_in(section: int) -> tuple[np.ndarray, int]:
-        start, stop = section * SECTION, min(len(features), (section + 1) * SECTION)
-        measures = _in_microvolts(features.measures(start, stop))
-        is_readable = np.isfinite(measures[..., 0]).any(axis=1)
-        may_serve = is_readable if is_quiet is None else is_readable & is_quiet(start, stop)
-        return measures[may_serve], int(is_readable.sum())
-
-    return BaselinedFeatures(features, partial(_levels_near, features, quiet_in))
+    """Without a test, every readable second may serve."""
+    remembered = is_quiet and cache(is_quiet)
+    return BaselinedFeatures(features, partial(_levels_near, features, remembered))
 
 
 def against_another(features: SpectralFeatures, other: SpectralFeatures) -> BaselinedFeatures:
@@ -110,23 +102,29 @@ def against_another(features: SpectralFeatures, other: SpectralFeatures) -> Base
             f"The baseline {name} has {len(readable)} s of readable EEG, and {_FEWEST_QUIET} are "
             "needed. Check its unit, and give a minute or more without a seizure."
         )
-    levels = _levels(_in_microvolts(readable))
+    levels = _levels(readable)
     return BaselinedFeatures(features, lambda section: levels)
 
 
-def _levels_near(
-    features: SpectralFeatures, quiet_in: Callable[[int], tuple[np.ndarray, int]], section: int
-) -> Levels:
-    near = range(max(0, section - _REACH), min(_section_count(features), section + _REACH + 1))
-    parts, readable = zip(*map(quiet_in, near), strict=True)
+def _levels_near(features: SpectralFeatures, is_quiet: QuietTest | None, section: int) -> Levels:
+    parts = []
+    readable = 0
+    for near in range(
+        max(0, section - _REACH), min(_section_count(features), section + _REACH + 1)
+    ):
+        start, stop = near * SECTION, min(len(features), (near + 1) * SECTION)
+        measures = features.measures(start, stop)
+        is_readable = np.isfinite(measures[..., 0]).any(axis=1)
+        readable += is_readable.sum()
+        parts.append(measures[is_readable & is_quiet(start, stop) if is_quiet else is_readable])
     quiet = np.concatenate(parts)
-    needed = np.clip(_LEAST_QUIET_SHARE * sum(readable), _FEWEST_QUIET, _ENOUGH_QUIET)
+    needed = np.clip(_LEAST_QUIET_SHARE * readable, _FEWEST_QUIET, _ENOUGH_QUIET)
     return _levels(quiet) if len(quiet) >= needed else None
 
 
 def _levels(measures: np.ndarray) -> np.ndarray:
     """A channel that was never live gets the median of the others."""
-    ordered = np.sort(_evenly(measures, _MOST_SECONDS), axis=0)
+    ordered = np.sort(_in_microvolts(_evenly(measures, _MOST_SECONDS)), axis=0)
     counts = np.isfinite(ordered).sum(axis=0, keepdims=True)
     levels = np.take_along_axis(ordered, (_QUANTILES * counts).astype(int), axis=0)[0]
     return np.where(np.isnan(levels), np.nanmedian(levels, axis=0), levels)

@@ -51,7 +51,7 @@ def timelines(
             peaks = np.where(np.minimum.reduceat(bands["unreadable"], edges), np.nan, peaks)
         axes.plot((edges + 0.5) / unit, peaks, color=LINE, linewidth=1, label="probability")
         axes.axhline(threshold, color="grey", linestyle=":", label="threshold")
-        top = 1.04 + 0.08 * len(bands)
+        top = 1.02 + 0.09 * len(bands)
         axes.set(xlim=(0, stop / unit), ylim=(-0.02, top), ylabel="P(seizure)")
         axes.set_title(title, loc="left", fontsize=10)
         axes.spines[["top", "right"]].set_visible(False)
@@ -116,8 +116,10 @@ def _spans(mask: np.ndarray, unit: int) -> list[tuple[float, float]]:
 
 
 def _interpolated(places: np.ndarray, values: list[float], pixels: np.ndarray) -> np.ndarray:
-    """A linear kernel never overshoots far, and takes electrodes that stand in one line."""
-    return RBFInterpolator(places, values, kernel="linear", smoothing=1e-6)(pixels)
+    """A thin plate needs electrodes that do not stand in one line."""
+    is_spread = np.linalg.matrix_rank(places - places[0], tol=1e-6) == 2
+    kernel = "thin_plate_spline" if is_spread else "linear"
+    return RBFInterpolator(places, values, kernel=kernel, smoothing=1e-6)(pixels)
 
 
 def _plot_scalp(axes: Any, scores: Mapping[str, float], true_zone: Collection[str]) -> Any:

@@ -15,6 +15,8 @@ MISSED, UNMARKED, DETECTED, FOUND = (
 )
 PROLONGED = 300
 """Seconds from which a seizure counts as status epilepticus."""
+_SAME_SEIZURE = 90
+"""SzCORE merges events that are fewer seconds apart."""
 
 
 class Finding(NamedTuple):
@@ -28,12 +30,10 @@ class Finding(NamedTuple):
     extent: tuple[int, int]
     """With any mark that overlaps it: what there is to read."""
     notes: tuple[str, ...]
+    is_prolonged: bool
+    """Whether it is part of a run of marks and events that lasts `PROLONGED` seconds."""
     channels: tuple[str, ...] = ()
     onset: Onset | None = None
-
-    @property
-    def is_prolonged(self) -> bool:
-        return self.extent[1] - self.extent[0] >= PROLONGED
 
     @property
     def is_disputed(self) -> bool:
@@ -51,6 +51,7 @@ def findings_of(detection: Detection, given: Sequence[Event] | None) -> list[Fin
     seconds = len(detection.probability)
     marks = [_whole_seconds(event, seconds) for event in given or []]
     spans = [_whole_seconds(event, seconds) for event in detection.events]
+    prolonged = _prolonged(marks + spans)
 
     def finding(kind: str, start: int, stop: int, extent: tuple[int, int]) -> Finding:
         masks = {
@@ -60,7 +61,8 @@ def findings_of(detection: Detection, given: Sequence[Event] | None) -> list[Fin
         }
         notes = tuple(name for name, mask in masks.items() if mask[start:stop].any())
         probability = float(detection.probability[start:stop].mean())
-        return Finding(kind, start, stop, probability, extent, notes)
+        is_prolonged = bool(_overlapping((start, stop), prolonged))
+        return Finding(kind, start, stop, probability, extent, notes, is_prolonged)
 
     findings = [finding(MISSED, *mark, mark) for mark in marks if not _overlapping(mark, spans)]
     for number, span in enumerate(spans):
@@ -70,6 +72,16 @@ def findings_of(detection: Detection, given: Sequence[Event] | None) -> list[Fin
         onset = detection.onsets[number] if detection.onsets else None
         findings.append(found._replace(channels=detection.events[number].channels, onset=onset))
     return sorted(findings, key=lambda one: one.urgency)
+
+
+def _prolonged(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    merged: list[tuple[int, int]] = []
+    for start, stop in sorted(spans):
+        if merged and start - merged[-1][1] < _SAME_SEIZURE:
+            merged[-1] = (merged[-1][0], max(merged[-1][1], stop))
+        else:
+            merged.append((start, stop))
+    return [(start, stop) for start, stop in merged if stop - start >= PROLONGED]
 
 
 def _extent(
