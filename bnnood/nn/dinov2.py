@@ -73,7 +73,7 @@ def precision_to_fit_in() -> str:
 
 
 class Dinov2(NamedTuple):
-    """The network's settings. Its methods take one `(224, 224, 3)` image on the scale 0..255.
+    """The network's settings. Its methods take one RGB image on the scale 0..255.
 
     A patch's vector is the sum of its tokens after `patch_blocks`, each normed and of unit length,
     brought to unit length again.
@@ -98,6 +98,12 @@ class Dinov2(NamedTuple):
                 if "kernel" in layer:
                     layer["kernel"] = self.products.stored(layer["kernel"])
         return params | {"blocks": blocks}
+
+    def positions(self, params: Params, shape: tuple[int, ...]) -> np.ndarray:
+        """What `params["positions"]` must be for images of another shape than 224 x 224."""
+        rows, columns = shape[0] // self.patch, shape[1] // self.patch
+        resized = _resize_grid(params["trained_positions"], rows, columns)
+        return np.concatenate([params["positions"][:1], resized], dtype=np.float32)
 
     def encode(
         self, params: Params, image: jax.Array, patch_blocks: tuple[int, ...]
@@ -130,9 +136,9 @@ class Dinov2(NamedTuple):
         return tokens, _unit(_unit(self._normed(params["norm"], chosen)).sum(axis=0))
 
     def _first_tokens(self, params: Params, image: jax.Array) -> jax.Array:
-        grid = SIDE // self.patch
-        pixels = (image - _PIXEL_MEAN) / _PIXEL_SCALE
-        patches = pixels.reshape(grid, self.patch, grid, -1).swapaxes(1, 2).reshape(grid**2, -1)
+        rows, columns = image.shape[0] // self.patch, image.shape[1] // self.patch
+        pixels = ((image - _PIXEL_MEAN) / _PIXEL_SCALE).reshape(rows, self.patch, columns, -1)
+        patches = pixels.swapaxes(1, 2).reshape(rows * columns, -1)
         tokens = patches @ params["patches"]["kernel"] + params["patches"]["bias"]
         return jnp.pad(tokens, ((1, 0), (0, 0))) + params["positions"]
 
@@ -223,23 +229,30 @@ def from_checkpoint(config: dict, tensors: dict[str, np.ndarray]) -> tuple[Dinov
     blocks = [block(f"encoder.layer.{index}") for index in range(module.depth)]
     stored = tensors["embeddings.position_embeddings"][0]
     first = stored[:1] + tensors["embeddings.cls_token"][0]
-    positions = np.concatenate([first, _resize_grid(stored[1:], SIDE // module.patch)])
+    side = SIDE // module.patch
+    positions = np.concatenate([first, _resize_grid(stored[1:], side, side)])
     return module, {
         "patches": layer("embeddings.patch_embeddings.projection"),
         "positions": positions.astype(np.float32),
+        "trained_positions": np.float32(stored[1:]),
         "blocks": jax.tree.map(lambda *leaves: np.stack(leaves), *blocks),
         "norm": layer("layernorm"),
     }
 
 
-def _resize_grid(positions: np.ndarray, side: int) -> np.ndarray:
-    """Bicubic resampling with a = -0.75, as in training. `jax.image` offers only a = -0.5."""
+def _resize_grid(positions: np.ndarray, rows: int, columns: int) -> np.ndarray:
     stored = round(len(positions) ** 0.5)
+    grid = positions.reshape(stored, stored, -1)
+    down, across = _bicubic_matrix(stored, rows), _bicubic_matrix(stored, columns)
+    resized = np.einsum("ai,bj,ijc->abc", down, across, grid, optimize=True)
+    return resized.reshape(rows * columns, -1)
+
+
+def _bicubic_matrix(stored: int, side: int) -> np.ndarray:
+    """With a = -0.75, as in training. `jax.image` offers only a = -0.5."""
     centres = (np.arange(side) + 0.5) * stored / side - 0.5
     taps = np.floor(centres).astype(int)[:, None] + np.arange(-1, 3)
     gap, a = np.abs(centres[:, None] - taps), -0.75
     near, far = ((a + 2) * gap - (a + 3)) * gap**2 + 1, a * (((gap - 5) * gap + 8) * gap - 4)
     weights = np.where(gap <= 1, near, far)
-    matrix = np.einsum("ot,ots->os", weights, np.eye(stored)[taps.clip(0, stored - 1)])
-    grid = positions.reshape(stored, stored, -1)
-    return np.einsum("ai,bj,ijc->abc", matrix, matrix, grid, optimize=True).reshape(side**2, -1)
+    return np.einsum("ot,ots->os", weights, np.eye(stored)[taps.clip(0, stored - 1)])
