@@ -13,6 +13,7 @@ from bnnood.runtime.errors import BnnoodError
 MIN_SIDE, MAX_SIDE = 8, 64
 """The range of sides that a network trained here works at."""
 _SURVEYED_FILES = 500
+_MEASURED_FILES = 21
 
 
 def for_embeddings(inputs: Inputs) -> Conversion:
@@ -70,6 +71,20 @@ def survey_images(inputs: Inputs) -> tuple[int, bool]:
     rows = range(0, len(inputs), max(1, len(inputs) // _SURVEYED_FILES))
     headers = [image_files.read_header(inputs.picture(row)) for row in rows]
     return int(np.median([h.side for h in headers])), all(h.is_grey for h in headers)
+
+
+def image_sizes(inputs: Inputs) -> list[tuple[int, int]]:
+    """Of some of the images, evenly spread."""
+    rows = np.unique(np.linspace(0, len(inputs) - 1, _MEASURED_FILES).astype(int))
+    return [image_size(inputs, row) for row in rows.tolist()]
+
+
+def image_size(inputs: Inputs, row: int) -> tuple[int, int]:
+    """The height and the width, when it is upright."""
+    if inputs.array is None:
+        return image_files.upright_size(inputs.picture(row))
+    _, height, width, _ = pixels.with_channel_axis(inputs.rows(row, row + 1)).shape
+    return height, width
 
 
 def _value_range(inputs: Inputs) -> tuple[float, float]:

@@ -2,7 +2,10 @@
 
 import json
 import logging
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -14,20 +17,22 @@ import safetensors.numpy
 from bnnood.data import survey
 from bnnood.data.conversion import Conversion
 from bnnood.data.inputs import Inputs
+from bnnood.features import resolution
 from bnnood.features.network import NetworkSource
+from bnnood.features.resolution import Size, Tiling
 from bnnood.features.source import Encoded, FeatureKind, SourceOptions
 from bnnood.nn import dinov2
 from bnnood.nn.dinov2 import Dinov2
 from bnnood.nn.layers import Params
 from bnnood.nn.networks import IMAGE_NETWORKS
 from bnnood.nn.sampler import Model, Output, Sampler
-from bnnood.runtime import places
+from bnnood.runtime import backend, places
 from bnnood.runtime.binding import bind
 from bnnood.runtime.devices import replicate
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.randomness import fixed_keys
 from bnnood.runtime.storage import PathLike, Saved, Tree, checksum
-from bnnood.runtime.tiles import join_rows
+from bnnood.runtime.tiles import join_rows, power_of_two_below
 
 logger = logging.getLogger("bnnood")
 
@@ -36,6 +41,7 @@ HUB_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 _FILES = ("config.json", "model.safetensors")
 _JPEG_OVERSAMPLING = 3
 """At 2, fine textures move an embedding more than bfloat16 does."""
+_PATCHES_AT_ONCE = 2**14
 
 
 class Origin(NamedTuple):
@@ -55,29 +61,46 @@ class Weights(NamedTuple):
 
 
 class Backbone:
-    """DINOv2 with its weights on the devices. It takes `(N, 224, 224, 3)` on the scale 0..255."""
+    """DINOv2 with its weights on the devices. It takes `(N, height, width, 3)` from 0 to 255.
+
+    Each side must be a whole number of patches.
+    """
 
     def __init__(
         self, weights: Weights, patch_blocks: tuple[int, ...] = (), precision: str = "float32"
     ) -> None:
         self.precision = precision
-        module = weights.module._replace(products=dinov2.products_in(precision))
-        params = replicate(module.prepared(weights.params))
-        self._whole, self._lower = (
-            Sampler(
-                Model(bind(apply, params, module=module, blocks=patch_blocks), stochastic=False),
-                fixed_keys(1),
-            )
-            for apply in (_embedding_and_patches, _patches_alone)
-        )
+        self.patch = weights.module.patch
+        self._module = weights.module._replace(products=dinov2.products_in(precision))
+        self._params = replicate(self._module.prepared(weights.params))
+        self._blocks = patch_blocks
+        self._samplers: dict[tuple[Callable, tuple[int, ...]], Sampler] = {}
 
     def encode(self, images: np.ndarray) -> Encoded:
-        draws = join_rows(self._whole.chunks(images.astype(np.float32)))
+        sampler = self._sampler(_embedding_and_patches, images.shape[1:])
+        draws = join_rows(sampler.chunks(images.astype(np.float32)))
         patches = None if draws.features is None else draws.features[:, 0]
         return Encoded(draws.embedding[:, 0], patches)
 
     def patches(self, images: np.ndarray) -> np.ndarray:
-        return join_rows(self._lower.chunks(images.astype(np.float32)))[:, 0]
+        """Large images go in tiles, a few at a time."""
+        tiling = Tiling.of(images.shape[1:], self.patch)
+        tiles = [tile for image in images for tile in tiling.cut(image)]
+        sampler = self._sampler(_patches_alone, tiles[0].shape)
+        at_once = backend.round_size(tiles[0].shape)
+        parts = []
+        for start in range(0, len(tiles), at_once):
+            parts += sampler.chunks(np.stack(tiles[start : start + at_once], dtype=np.float32))
+        by_image = np.split(join_rows(parts)[:, 0], len(images))
+        return np.stack([tiling.join(own) for own in by_image])
+
+    def _sampler(self, apply: Callable, shape: tuple[int, ...]) -> Sampler:
+        if (apply, shape) not in self._samplers:
+            positions = self._module.positions(self._params, shape)
+            params = self._params | {"positions": replicate(positions)}
+            function = bind(apply, params, module=self._module, blocks=self._blocks)
+            self._samplers[apply, shape] = Sampler(Model(function, stochastic=False), fixed_keys(1))
+        return self._samplers[apply, shape]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -87,6 +110,10 @@ class PretrainedSource(NetworkSource):
     backbone: Backbone
     patch_blocks: tuple[int, ...]
     """The depths, counted from 1, whose patch tokens are added up. None for the baselines."""
+    detail_size: Size | None = None
+    """If the patches are taken at another size than the embedding, which has `conversion`'s."""
+    offered_size: Size | None = None
+    """While fitting, what `detail_size` should be if the images turn out to be alike."""
 
     @classmethod
     def choose(cls, inputs: Inputs, options: SourceOptions) -> Self | None:
@@ -94,13 +121,15 @@ class PretrainedSource(NetworkSource):
         if found is None:
             return None
         blocks = () if options.as_given else dinov2.middle_blocks(found.module.depth)
-        shape = (dinov2.SIDE, dinov2.SIDE, 3)
+        overview, detail, offered = _sizes(inputs, options, found.module.patch)
         return cls(
-            conversion=Conversion("image", shape, jpeg_oversampling=_JPEG_OVERSAMPLING),
+            conversion=Conversion("image", (*overview, 3), jpeg_oversampling=_JPEG_OVERSAMPLING),
             architecture="linear",
             origin=found.origin,
             backbone=Backbone(found, blocks, dinov2.precision_to_fit_in()),
             patch_blocks=blocks,
+            detail_size=detail,
+            offered_size=offered,
         )
 
     @property
@@ -113,6 +142,43 @@ class PretrainedSource(NetworkSource):
 
     def encode(self, converted: np.ndarray) -> Encoded:
         return self.backbone.encode(converted)
+
+    def converted_and_encoded(self, inputs: Inputs) -> Iterator[tuple[np.ndarray, Encoded]]:
+        overviews = super().converted_and_encoded(inputs)
+        if self.detail_size is None:
+            yield from overviews
+            return
+        detailed = chain.from_iterable(self._for_patches.chunks(inputs))
+        size = self._images_at_once
+        for converted, encoded in overviews:
+            for start in range(0, len(converted), size):
+                rows = slice(start, start + size)
+                images = np.stack(list(islice(detailed, len(converted[rows]))))
+                yield converted[rows], Encoded(encoded.inputs[rows], self.backbone.patches(images))
+
+    def in_detail(self) -> Self | None:
+        if self.offered_size is None:
+            return None
+        return replace(self, detail_size=self.offered_size, offered_size=None)
+
+    @property
+    def grid(self) -> Size:
+        """The rows and columns of an image's patches."""
+        return Tiling.of(self._for_patches.shape, self.backbone.patch).grid
+
+    def patch_chunks(self, inputs: Inputs, rows: Iterable[int]) -> Iterator[np.ndarray]:
+        """The patches alone, of a few images at a time."""
+        return map(self.backbone.patches, self._for_patches.chosen_chunks(inputs, rows))
+
+    @property
+    def _for_patches(self) -> Conversion:
+        if self.detail_size is None:
+            return self.conversion
+        return self.conversion._replace(shape=(*self.detail_size, 3))
+
+    @property
+    def _images_at_once(self) -> int:
+        return power_of_two_below(_PATCHES_AT_ONCE // math.prod(self.grid))
 
     @property
     def options(self) -> SourceOptions:
@@ -127,6 +193,7 @@ class PretrainedSource(NetworkSource):
             "backbone": origin._asdict(),
             "patch_blocks": self.patch_blocks,
             "precision": self.backbone.precision,
+            "detail_size": self.detail_size,
         }
         return header | own, arrays
 
@@ -137,10 +204,30 @@ class PretrainedSource(NetworkSource):
         origin = origin if origin.revision else weights.origin
         blocks = tuple(saved.header["patch_blocks"])
         backbone = Backbone(weights, blocks, saved.header.get("precision", "float32"))
-        rest = options._replace(encoder=None)
+        detail = saved.header.get("detail_size")
         return super().restore(
-            saved, rest, origin=origin, backbone=backbone, patch_blocks=blocks, **common
+            saved,
+            options._replace(encoder=None),
+            origin=origin,
+            backbone=backbone,
+            patch_blocks=blocks,
+            detail_size=detail and tuple(detail),
+            **common,
         )
+
+
+def _sizes(
+    inputs: Inputs, options: SourceOptions, patch: int
+) -> tuple[Size, Size | None, Size | None]:
+    """Of the overview; of the detail that the user asked for; and else of that on offer."""
+    if options.as_given:
+        return (dinov2.SIDE, dinov2.SIDE), None, None
+    typical = resolution.typical_size(survey.image_sizes(inputs))
+    overview = resolution.overview_size(typical, patch)
+    if options.image_size is None:
+        return overview, None, resolution.detail_size(typical, patch)
+    given = resolution.given_size(options.image_size, typical, patch)
+    return overview, None if given == overview else given, None
 
 
 def _embedding_and_patches(

@@ -186,6 +186,10 @@ class Source(ABC):
         for converted in self.conversion.chunks(inputs):
             yield converted, self.encode(converted)
 
+    def in_detail(self) -> Self | None:
+        """A source that looks closer at images that are all alike, if there is more to see."""
+        return None
+
     def chunks(self, inputs: Inputs) -> Iterator[Encoded]:
         return (encoded for _, encoded in self.converted_and_encoded(inputs))
 

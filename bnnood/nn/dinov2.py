@@ -102,8 +102,8 @@ class Dinov2(NamedTuple):
     def positions(self, params: Params, shape: tuple[int, ...]) -> np.ndarray:
         """What `params["positions"]` must be for images of another shape than 224 x 224."""
         rows, columns = shape[0] // self.patch, shape[1] // self.patch
-        resized = _resize_grid(params["trained_positions"], rows, columns)
-        return np.concatenate([params["positions"][:1], resized], dtype=np.float32)
+        resized = _resize_grid(np.asarray(params["trained_positions"]), rows, columns)
+        return np.concatenate([np.asarray(params["positions"])[:1], resized], dtype=np.float32)
 
     def encode(
         self, params: Params, image: jax.Array, patch_blocks: tuple[int, ...]

@@ -1,8 +1,7 @@
 """Pretrained features kept on disk image by image, so that a study encodes each only once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -11,11 +10,11 @@ import numpy as np
 
 from bnnood import Detector
 from bnnood.data.opening import open_inputs
-from bnnood.features.pretrained import PretrainedSource
+from bnnood.features import pretrained
+from bnnood.features.pretrained import Backbone, PretrainedSource, Weights
 from bnnood.features.source import Encoded, SourceOptions
-from bnnood.features.sources import SOURCES
 from bnnood.runtime.progress import progress_bar
-from bnnood.runtime.storage import atomic_path, checksum
+from bnnood.runtime.storage import Tree, atomic_path, checksum
 from bnnood.runtime.tiles import join_rows
 
 _IMAGES_IN_A_FILE = 250
@@ -25,26 +24,39 @@ _IMAGES_IN_A_FILE = 250
 def cached_features(out: Path) -> Iterator[None]:
     """A detector that is fitted within this looks each image up before it encodes it.
 
-    The cache is the folder `features` beside `out`, and takes 0.2 MB an image.
+    The cache is the folder `features` beside `out`. It takes 0.2 MB an image, or 1 MB in detail.
     """
     folder = out.parent / "features"
 
-    @dataclass(frozen=True, eq=False, kw_only=True)
-    class CachedSource(PretrainedSource):
-        def encode(self, converted: np.ndarray) -> Encoded:
-            names = (checksum(_encoder_of(self), {"image": image}) for image in converted)
+    class CachedBackbone(Backbone):
+        def __init__(self, weights: Weights, patch_blocks: tuple[int, ...], precision: str) -> None:
+            super().__init__(weights, patch_blocks, precision)
+            self.name = f"{weights.origin.sha256} {precision}"
+            self.parts = ("inputs", "patches") if patch_blocks else ("inputs",)
+
+        def encode(self, images: np.ndarray) -> Encoded:
+            encode = super().encode
+            return Encoded(**self._cached(images, self.parts, lambda x: encode(x)._asdict()))
+
+        def patches(self, images: np.ndarray) -> np.ndarray:
+            patches = super().patches
+            return self._cached(images, ("patches",), lambda x: {"patches": patches(x)})["patches"]
+
+        def _cached(
+            self, images: np.ndarray, parts: tuple[str, ...], compute: Callable[[np.ndarray], Tree]
+        ) -> Tree:
+            names = (checksum(self.name, {"image": image}) for image in images)
             paths = [folder / f"{name[:32]}.npz" for name in names]
-            parts = ("inputs", "patches") if self.patch_blocks else ("inputs",)
             # Equal images have one path, and are encoded once.
             missing = {path: row for row, path in enumerate(paths) if not _holds(path, parts)}
             if missing:
-                new = super().encode(converted[list(missing.values())])
+                new = compute(images[list(missing.values())])
                 for row, path in enumerate(missing):
                     with atomic_path(path) as partial:
-                        np.savez(partial, **{part: getattr(new, part)[row] for part in parts})
-            return Encoded(*(np.stack([_read(path, part) for path in paths]) for part in parts))
+                        np.savez(partial, **{part: new[part][row] for part in parts})
+            return {part: np.stack([_read(path, part) for path in paths]) for part in parts}
 
-    with patch.dict(SOURCES, {PretrainedSource.kind: CachedSource}):
+    with patch.object(pretrained, "Backbone", CachedBackbone):
         yield
 
 
