@@ -146,6 +146,7 @@ class Conversion(NamedTuple):
             map(inputs.picture, rows),
             self.jpeg_oversampling * max(self.shape[:2]),
             lambda image: self._conform(image[None]),
+            math.prod(self.shape[:2]),
         )
 
     def _convert_rows(self, inputs: Inputs, start: int, stop: int) -> np.ndarray:

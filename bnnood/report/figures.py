@@ -6,15 +6,11 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from PIL import Image
 
 from bnnood.runtime.storage import PathLike, atomic_path
 
 ORDINARY, UNUSUAL = "#0072B2", "#D55E00"
 OUTLIER_COLOURS = (UNUSUAL, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_COLD = 0.8
-_LEAST_HOT = 1.6
-"""So that an ordinary image's warmest spot, at about 1, stays faint."""
 
 
 def save_figure(figure: Figure, path: PathLike) -> None:
@@ -61,16 +57,6 @@ def distributions(scores: np.ndarray, p_values: np.ndarray, calibration: np.ndar
     left.legend(frameon=False)
     right.legend(frameon=False)
     return figure
-
-
-def overlay(picture: Image.Image, heat: np.ndarray) -> Image.Image:
-    """`heat` is any grid over the picture, on which 1 is ordinary. The picture turns grey."""
-    smooth = Image.fromarray(heat.astype(np.float32)).resize(picture.size, Image.Resampling.BICUBIC)
-    strength = np.interp(np.asarray(smooth), (_COLD, max(_LEAST_HOT, heat.max())), (0, 1))
-    colour = 255 * colormaps["autumn"](strength)[..., :3]
-    grey = np.asarray(picture.convert("L"))[..., None]
-    opacity = 0.85 * np.sqrt(strength)[..., None]
-    return Image.fromarray(np.rint(opacity * colour + (1 - opacity) * grey).astype(np.uint8))
 
 
 def gallery(panels: Mapping[str, Sequence[np.ndarray]], columns: int = 24) -> Figure:

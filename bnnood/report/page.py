@@ -43,5 +43,12 @@ def picture_url(picture: Image.Image) -> str:
     return image_url(png.getvalue(), "png")
 
 
+def photograph_url(picture: Image.Image) -> str:
+    """A tenth the size of a PNG file."""
+    webp = io.BytesIO()
+    picture.save(webp, "webp", quality=80, method=2)
+    return image_url(webp.getvalue(), "webp")
+
+
 def image_url(file: bytes, kind: str) -> str:
     return f"data:image/{kind};base64," + base64.b64encode(file).decode()

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,6 +49,7 @@ JPEG_OVERSAMPLING = 4
 _MOST_THREADS = 8
 _FILES_AHEAD = 64
 """They are open, so this stays well under the usual limit of 256."""
+_PIXELS_AHEAD = 40_000_000
 
 
 @dataclass(frozen=True)
@@ -168,14 +170,28 @@ def upright_size(picture: Picture) -> tuple[int, int]:
         return upright.height, upright.width
 
 
+def date_taken(picture: Picture) -> datetime | None:
+    """By its EXIF tag, in the camera's own time zone."""
+    with _opened(picture) as image:
+        text = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
+    try:
+        return datetime.strptime(str(text).strip("\0 "), "%Y:%m:%d %H:%M:%S")
+    except ValueError:
+        return None
+
+
 def read_image(picture: Picture, side: int) -> np.ndarray:
     """Upright `(height, width, channels)` pixels on the scale 0..255, to be resized to `side`."""
     with _opened(picture) as opened:
-        return _decode(picture, opened, JPEG_OVERSAMPLING * side)
+        _reduce(picture, opened, JPEG_OVERSAMPLING * side)
+        return _decode(picture, opened)
 
 
 def read_images(
-    pictures: Iterable[Picture], least_side: int, finish: Callable[[np.ndarray], np.ndarray]
+    pictures: Iterable[Picture],
+    least_side: int,
+    finish: Callable[[np.ndarray], np.ndarray],
+    finished_pixels: int = 0,
 ) -> Iterator[np.ndarray]:
     """`finish` of each picture's pixels, in order. Threads work ahead of whoever takes them.
 
@@ -184,10 +200,10 @@ def read_images(
 
     def work(picture: Picture, opened: Image.Image, closing: ExitStack) -> np.ndarray:
         with closing:
-            pixels = _decode(picture, opened, least_side)
+            pixels = _decode(picture, opened)
         return finish(pixels)
 
-    waiting: deque[Future[np.ndarray]] = deque()
+    waiting: deque[tuple[Future[np.ndarray], int]] = deque()
     with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as threads:
         for picture in pictures:
             # Opening changes the warning filters, which no other thread may do.
@@ -195,16 +211,21 @@ def read_images(
                 opened = stack.enter_context(_opened(picture))
                 if opened is picture:
                     opened.load()  # The user may give one image twice.
-                waiting.append(threads.submit(work, picture, opened, stack.pop_all()))
-            if len(waiting) > _FILES_AHEAD:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+                _reduce(picture, opened, least_side)
+                size = max(opened.width * opened.height, finished_pixels)
+                waiting.append((threads.submit(work, picture, opened, stack.pop_all()), size))
+            while len(waiting) > _FILES_AHEAD or sum(x for _, x in waiting) > _PIXELS_AHEAD:
+                yield waiting.popleft()[0].result()
+        for future, _ in waiting:
+            yield future.result()
 
 
-def _decode(picture: Picture, opened: Image.Image, least_side: int) -> np.ndarray:
+def _reduce(picture: Picture, opened: Image.Image, least_side: int) -> None:
     if opened is not picture:
         opened.draft(None, (least_side, least_side))
+
+
+def _decode(picture: Picture, opened: Image.Image) -> np.ndarray:
     # Pillow widens some 16-bit formats to 32 bits. Where all 32 are real, only the range tells.
     bits = _tiff_tag(opened, ExifTags.Base.BitsPerSample)
     is_widened = opened.format in ("PNG", "PPM") or bits == (16,)

@@ -1,20 +1,25 @@
 """The report on a batch of scored inputs."""
 
+from datetime import datetime
 from typing import Any
 
-from bnnood.data.images.thumbnails import picture_of
+from bnnood.data.dates import date_of
+from bnnood.ood.report.pictures import Illustrator
 from bnnood.ood.report.summary import Summary
 from bnnood.ood.scoring.result import Result
-from bnnood.report.figures import distributions, overlay
-from bnnood.report.page import figure_url, image_url, picture_url, write_page
+from bnnood.report.figures import distributions
+from bnnood.report.page import figure_url, write_page
 from bnnood.runtime import places
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.storage import PathLike
 from bnnood.stats.flags import rule_or_default
 
 SHOWN = 48
+"""So many of the most unusual inputs are shown, flagged or not."""
 _ALWAYS_EXPLAINED = 3
-_THUMBNAIL_SIDE = 160
+_MOST_ILLUSTRATED = 2000
+_CASES_ON_A_PAGE = 24
+_ROWS_ON_A_PAGE = 500
 
 
 def write_report(
@@ -32,37 +37,43 @@ def write_report(
 
 def write_summary(summary: Summary, path: PathLike) -> None:
     result = summary.result
-    entries = summary.most_unusual(SHOWN)
+    entries = summary.most_unusual(SHOWN, and_all_flagged=True)
+    rows = [entry["row"] for entry in entries]
+    illustrator = Illustrator(result, rows, summary.mask_level)
     folder = places.common_folder(result.id)
     with progress_bar("Drawing", len(entries)) as bar:
         for rank, entry in enumerate(entries):
+            row = entry["row"]
             entry["is_explained"] = entry["is_ood"] or entry["suspect"] or rank < _ALWAYS_EXPLAINED
-            entry |= _pictures(result, entry["row"], entry["is_explained"])
             entry["id"] = places.shortened(entry["id"], folder)
+            entry["date"] = _date(result, row)
+            entry["nearest"] = result.evidence.reference_index.shortened(result.nearest[row])
+            entry["pictures"] = None
+            if rank < _MOST_ILLUSTRATED:
+                entry["pictures"] = illustrator.pictures(row, entry["is_explained"])
             bar.update()
+    illustrated = [entry for entry in entries if entry["pictures"]]
+    cases = [entry for entry in illustrated if entry["is_explained"]]
+    listed = [entry for entry in entries if not entry["pictures"]]
     write_page(
         path,
         "ood/report/report.html.jinja",
         headline=summary.headline,
         summary=summary,
         name=result.evidence.inputs.name,
+        written=datetime.now().astimezone().strftime("%Y-%m-%d at %H:%M %Z"),
         chart=figure_url(distributions(result.score, result.p_value, result.calibration_scores)),
-        inputs=entries,
+        count=len(entries),
+        pages=_pages(cases, _CASES_ON_A_PAGE) + _pages(listed, _ROWS_ON_A_PAGE),
+        cards=[entry for entry in illustrated if not entry["is_explained"]],
+        scale=illustrator.scale,
     )
 
 
-def _pictures(result: Result, row: int, is_explained: bool) -> dict[str, Any]:
-    evidence = result.evidence
-    place = evidence.locate(row)
-    picture = None if place is None else picture_of(*place, _THUMBNAIL_SIDE)
-    heat_map = None
-    if picture and is_explained and evidence.has_heat_maps:
-        heat_map = picture_url(overlay(picture, evidence.patch_grid(row)))
-    index = evidence.reference_index
-    nearest = []
-    for name, other in zip(
-        index.shortened(result.nearest[row]), evidence.nearest_rows()[row], strict=True
-    ):
-        file = index.thumbnail(other, evidence.source.conversion) if is_explained else None
-        nearest.append({"id": name, "thumbnail": file and image_url(file, "jpeg")})
-    return {"thumbnail": picture and picture_url(picture), "heat_map": heat_map, "nearest": nearest}
+def _pages(entries: list[dict[str, Any]], size: int) -> list[list[dict[str, Any]]]:
+    return [entries[start : start + size] for start in range(0, len(entries), size)]
+
+
+def _date(result: Result, row: int) -> str:
+    place = result.evidence.locate(row)
+    return "" if place is None else date_of(*place, result.evidence.source.conversion.table)

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 
 from bnnood.data.tables.delimited import write_table
+from bnnood.ood.scoring.regions import level_for
 from bnnood.ood.scoring.result import Result, columns_of, decide
 from bnnood.ood.scoring.shift import FEWEST_INPUTS
+from bnnood.runtime import places
+from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.storage import PathLike
 from bnnood.stats.flags import Rule
 from bnnood.stats.permutation import PERMUTATIONS
@@ -49,9 +52,18 @@ class Summary:
         self.is_shifted = result.shift.p_value <= shift_level
         self.unflagged_suspects = int(np.sum(result.suspect & ~self.flags))
 
-    def most_unusual(self, count: int) -> list[dict[str, Any]]:
+    @property
+    def mask_level(self) -> float | None:
+        """An ordinary image's chance of any region, or None if the detector marks no regions."""
+        if not self.result.evidence.has_masks:
+            return None
+        return level_for(self.rule, len(self.result.calibration_scores))
+
+    def most_unusual(self, count: int, and_all_flagged: bool = False) -> list[dict[str, Any]]:
         """Rows of the table by p-value, and equal ones by score. Per class, the orders differ."""
-        rows = np.lexsort((-self.result.score, self.result.p_value))[:count].tolist()
+        order = np.lexsort((-self.result.score, self.result.p_value))
+        is_shown = (np.arange(len(order)) < count) | (self.flags[order] & and_all_flagged)
+        rows = order[is_shown].tolist()
         return [
             {name: column[row] for name, column in self.columns.items()}
             | {"row": row, "verdict": self._verdict(row)}
@@ -85,6 +97,7 @@ class Summary:
             "calibration_size": self.calibration_size,
             "shift": self.result.shift._asdict() | decision,
             "cautions": self.cautions,
+            "masks": self._masks(),
         }
 
     @property
@@ -122,6 +135,23 @@ class Summary:
         if not self.is_shifted or shift.cause is None:
             return f"No sign that the batch as a whole has shifted {test}."
         return f"The batch as a whole has shifted {test}. {_CAUSES[shift.cause]}: {shift.detail}."
+
+    def _masks(self) -> dict[str, Any] | None:
+        level = self.mask_level
+        if level is None:
+            return None
+        heat_maps = self.result.heat_maps
+        threshold = heat_maps.threshold(level)
+        rows = np.flatnonzero(heat_maps.peaks > threshold).tolist()
+        folder = places.common_folder(self.result.id)
+        images = []
+        with progress_bar("Outlining", len(rows), "image") as bar:
+            for row in rows:
+                name = places.shortened(self.result.id[row], folder)
+                regions = [region._asdict() for region in heat_maps.regions(row, level)]
+                images.append({"id": str(name), "flagged": bool(self.flags[row]), "regions": regions})
+                bar.update()
+        return {"alpha": level, "threshold": threshold, "images": images}
 
     def _verdict(self, row: int) -> str:
         if self.flags[row]:
