@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import bnnood
 from bnnood.cli.messages import announce_written, printable
-from bnnood.cli.preparation import Overwrite, prepare_together
+from bnnood.cli.preparation import Overwrite, prepare, prepare_together
 from bnnood.runtime.errors import BnnoodError
 
 _DATA_FORMS = "a folder of images, one image, an .npz, an .npy, a CSV or a Parquet file."
@@ -45,6 +45,10 @@ Thumbnails = Annotated[
     bool,
     Option("--thumbnails", help="Save small pictures of the fitted images, for reports elsewhere."),
 ]
+Outliers = Annotated[
+    Path | None,
+    Option(metavar="DATA", help="Known defects or anomalies. Their like then scores higher."),
+]
 ALARM_STATUS = 3
 
 
@@ -74,6 +78,10 @@ def fit(
     calibration: Annotated[
         Path | None, Option(help="Held-out ordinary inputs. By default, DATA serves for both.")
     ] = None,
+    outliers: Outliers = None,
+    no_outliers: Annotated[
+        bool, Option("--no-outliers", help="Take a subfolder such as bad/ for ordinary too.")
+    ] = False,
     groups: Groups = None,
     no_labels: Annotated[
         bool, Option("--no-labels", help="Ignore class subfolders and label columns.")
@@ -94,7 +102,11 @@ def fit(
         Path | None, Option(help="Your own model, as an ONNX file. It needs --calibration.")
     ] = None,
     image_size: Annotated[
-        str | None, Option(help="For --model: SIDE or HEIGHT,WIDTH, unless the file says.")
+        str | None,
+        Option(
+            help="SIDE or HEIGHT,WIDTH: the detail in which dinov2 sees images, or what --model "
+            "takes. By default, chosen from the images or the file."
+        ),
     ] = None,
     mean: Annotated[
         str | None, Option(help="For --model: R,G,B, to subtract from pixels of 0 to 1.")
@@ -121,9 +133,11 @@ def fit(
     """Learn what is ordinary, and save a detector."""
     prepare_together(
         [(out, "detector"), (checkpoint, "checkpoint"), (report, "report")],
-        [data, calibration, model, Path(groups) if groups else None],
+        [data, calibration, outliers, model, Path(groups) if groups else None],
         overwrite,
     )
+    if outliers and no_outliers:
+        raise BnnoodError("Give --outliers or --no-outliers, not both.")
     features = feature_layers and [name.strip() for name in feature_layers.split(",")]
     named = {"embedding": embedding_layer, "logits": logits_layer, "features": features}
     layers: dict[str, Any] = {"logits": None} if no_head else {}
@@ -134,6 +148,7 @@ def fit(
         encoder=encoder,
         method=method,
         calibration=calibration,
+        outliers=False if no_outliers else outliers,
         groups=groups,
         epochs=epochs,
         seed=seed,
@@ -164,6 +179,10 @@ def score(
     procedure: Annotated[str | None, Option(help="For --fdr: bh, by or storey.")] = None,
     out: Table = Path("scores.csv"),
     report: Report = None,
+    masks: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="A folder for each image's mask, at --alpha or else at 0.05."),
+    ] = None,
     encoder: EncoderFolder = None,
     skip_unreadable: SkipUnreadable = False,
     model: ModelFile = None,
@@ -180,6 +199,8 @@ def score(
     overwrite: Overwrite = False,
 ) -> None:
     """Score new inputs, and flag the unfamiliar ones: with no level, those that are clearly so."""
+    from bnnood.ood.detector import open_for
+    from bnnood.ood.report.masks import write_masks
     from bnnood.ood.report.summary import Summary
     from bnnood.runtime.storage import write_json
     from bnnood.stats.flags import rule_or_default
@@ -188,7 +209,10 @@ def score(
     outputs = [(out, "table of scores"), (report, "report"), (json_file, "summary of scores")]
     prepare_together(outputs, [file, data, model], overwrite)
     detector = bnnood.load(file, model=model, encoder=encoder)
-    result = detector.score(data, skip_unreadable=skip_unreadable, encoding=encoding)
+    inputs = open_for(detector, data, skip_unreadable, encoding)
+    if masks is not None:
+        mask_files = _prepare_masks(detector, inputs, masks, overwrite)
+    result = detector.score(inputs)
     summary = Summary(result, rule, shift_level)
     summary.write_csv(out)
     print(*map(printable, summary.lines()), sep="\n")
@@ -200,7 +224,9 @@ def score(
         from bnnood.ood.report.html import write_summary
 
         write_summary(summary, report)
-    announce_written([out, report, json_file])
+    if masks is not None and summary.mask_level is not None:
+        write_masks(result, mask_files, summary.mask_level)
+    announce_written([out, report, json_file, masks])
     raised = {Alarm.flag: summary.flags.any(), Alarm.shift: summary.is_shifted}
     if any(raised[alarm] for alarm in fail_on or ()):
         raise typer.Exit(ALARM_STATUS)
@@ -238,6 +264,27 @@ def evaluate(
         write_json(json_file, found.to_dict())
 
 
+def add(
+    file: DetectorFile,
+    out: Annotated[Path, Option(help="The detector file to write. It may be FILE itself.")],
+    ordinary: Annotated[
+        Path | None, Option(metavar="DATA", help="Inputs that should pass, such as false alarms.")
+    ] = None,
+    outliers: Outliers = None,
+    encoder: EncoderFolder = None,
+    skip_unreadable: SkipUnreadable = False,
+    model: ModelFile = None,
+    encoding: Encoding = None,
+    thumbnails: Thumbnails = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Teach a detector from its mistakes, without the data that it was fitted on."""
+    prepare_together([(out, "detector")], [ordinary, outliers, model], overwrite)
+    detector = bnnood.load(file, model=model, encoder=encoder)
+    detector = detector.add(ordinary, outliers, skip_unreadable=skip_unreadable, encoding=encoding)
+    _save(detector, out, thumbnails)
+
+
 def recalibrate(
     file: DetectorFile,
     data: Annotated[Path, Argument(metavar="DATA", help=f"New ordinary inputs: {_DATA_FORMS}")],
@@ -261,6 +308,21 @@ def roles_of(assignments: list[str] | None) -> dict[str, str] | None:
         if "=" not in assignment:
             raise BnnoodError(f"--column is {assignment!r}. Give NAME=ROLE, such as ticket=id.")
     return {name: role for name, _, role in (x.rpartition("=") for x in assignments or ())} or None
+
+
+def _prepare_masks(
+    detector: "bnnood.Detector", inputs: Any, folder: Path, overwrite: bool
+) -> list[Path]:
+    """The file for each image. Whatever would stop the writing is refused before the scoring."""
+    from bnnood.ood.report.masks import mask_paths
+    from bnnood.ood.scoring.heat_maps import require_heat_maps
+
+    require_heat_maps(detector.source)
+    detector.calibration.require_peaks()
+    paths = mask_paths(inputs.ids, folder)
+    images = [inputs.folder / name for name in inputs.ids] if inputs.folder else []
+    prepare([(path, "mask") for path in paths], [*images], overwrite)
+    return paths
 
 
 def _numbers(option: str, text: str | None, kind: type) -> Any:

@@ -47,7 +47,7 @@ def demo(
     run_demo(out)
 
 
-for command in (guard.fit, guard.score, guard.evaluate, guard.recalibrate, audit.audit):
+for command in (guard.fit, guard.score, guard.evaluate, guard.add, guard.recalibrate, audit.audit):
     app.command()(command)
 
 

@@ -20,6 +20,7 @@ BEGINNINGS = {
     "evaluation": rb'\{\s+"auroc": \{.*"verdict": ',
     "seizure evaluation": rb'\{\s+"sample": \{\s+"sensitivity": .*"latency": ',
     "list of folds": rb'\{\s+"version": \d+,\s+"held_out": ',
+    "mask": rb"\x89PNG.*Software\0bnnood mask",
     "figure": rb"\x89PNG.*Software\0bnnood",
 }
 """How each kind of output starts."""

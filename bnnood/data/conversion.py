@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from bnnood.data import copies
 from bnnood.data.images import image_files, pixels
 from bnnood.data.inputs import Inputs
 from bnnood.data.layout import Layout, require_rows
@@ -131,6 +132,9 @@ class Conversion(NamedTuple):
 
     def convert(self, inputs: Inputs, rows: Iterable[int]) -> np.ndarray:
         return np.concatenate(list(self.chosen_chunks(inputs, rows)))
+
+    def fingerprints(self, inputs: Inputs) -> np.ndarray:
+        return np.concatenate([copies.fingerprints(chunk) for chunk in self.chunks(inputs)])
 
     def _chunk_size(self, inputs: Inputs) -> int:
         given = 0 if inputs.array is None else inputs.array[0].size

@@ -11,7 +11,7 @@ from bnnood.data.tables.fitted import FittedTable
 
 
 def date_of(inputs: Inputs, row: int, table: FittedTable) -> str:
-    """A photograph's own date or else its file's, or that in a row's time column. It may be empty."""
+    """A photograph's own date or else its file's, or that in a row's time column, if any."""
     if inputs.array is None:
         return _date_of_picture(inputs.picture(row))
     # A running number orders the rows too, and is no date.

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -60,6 +61,11 @@ class Weights(NamedTuple):
     params: Params
 
 
+class Offer(NamedTuple):
+    size: Size
+    is_asked_for: bool
+
+
 class Backbone:
     """DINOv2 with its weights on the devices. It takes `(N, height, width, 3)` from 0 to 255.
 
@@ -74,19 +80,19 @@ class Backbone:
         self._module = weights.module._replace(products=dinov2.products_in(precision))
         self._params = replicate(self._module.prepared(weights.params))
         self._blocks = patch_blocks
-        self._samplers: dict[tuple[Callable, tuple[int, ...]], Sampler] = {}
+        self._samplers: dict[tuple[Any, ...], Sampler] = {}
 
     def encode(self, images: np.ndarray) -> Encoded:
-        sampler = self._sampler(_embedding_and_patches, images.shape[1:])
+        sampler = self._sampler(_embedding_and_patches, images.shape[1:], self._blocks)
         draws = join_rows(sampler.chunks(images.astype(np.float32)))
         patches = None if draws.features is None else draws.features[:, 0]
         return Encoded(draws.embedding[:, 0], patches)
 
-    def patches(self, images: np.ndarray) -> np.ndarray:
-        """Large images go in tiles, a few at a time."""
+    def patches(self, images: np.ndarray, blocks: tuple[int, ...] = ()) -> np.ndarray:
+        """After these blocks, or else those of `encode`. Large images go in tiles."""
         tiling = Tiling.of(images.shape[1:], self.patch)
         tiles = [tile for image in images for tile in tiling.cut(image)]
-        sampler = self._sampler(_patches_alone, tiles[0].shape)
+        sampler = self._sampler(_patches_alone, tiles[0].shape, blocks or self._blocks)
         at_once = backend.round_size(tiles[0].shape)
         parts = []
         for start in range(0, len(tiles), at_once):
@@ -94,13 +100,14 @@ class Backbone:
         by_image = np.split(join_rows(parts)[:, 0], len(images))
         return np.stack([tiling.join(own) for own in by_image])
 
-    def _sampler(self, apply: Callable, shape: tuple[int, ...]) -> Sampler:
-        if (apply, shape) not in self._samplers:
+    def _sampler(self, apply: Callable, shape: tuple[int, ...], blocks: tuple[int, ...]) -> Sampler:
+        key = apply, shape, blocks
+        if key not in self._samplers:
             positions = self._module.positions(self._params, shape)
             params = self._params | {"positions": replicate(positions)}
-            function = bind(apply, params, module=self._module, blocks=self._blocks)
-            self._samplers[apply, shape] = Sampler(Model(function, stochastic=False), fixed_keys(1))
-        return self._samplers[apply, shape]
+            function = bind(apply, params, module=self._module, blocks=blocks)
+            self._samplers[key] = Sampler(Model(function, stochastic=False), fixed_keys(1))
+        return self._samplers[key]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -111,9 +118,9 @@ class PretrainedSource(NetworkSource):
     patch_blocks: tuple[int, ...]
     """The depths, counted from 1, whose patch tokens are added up. None for the baselines."""
     detail_size: Size | None = None
-    """If the patches are taken at another size than the embedding, which has `conversion`'s."""
-    offered_size: Size | None = None
-    """While fitting, what `detail_size` should be if the images turn out to be alike."""
+    """At which images are seen a second time. The first is an overview, at `conversion`'s."""
+    offer: Offer | None = None
+    """Until the overviews have shown whether the images are alike."""
 
     @classmethod
     def choose(cls, inputs: Inputs, options: SourceOptions) -> Self | None:
@@ -121,15 +128,14 @@ class PretrainedSource(NetworkSource):
         if found is None:
             return None
         blocks = () if options.as_given else dinov2.middle_blocks(found.module.depth)
-        overview, detail, offered = _sizes(inputs, options, found.module.patch)
+        overview, offer = _sizes(inputs, options, found.module.patch)
         return cls(
             conversion=Conversion("image", (*overview, 3), jpeg_oversampling=_JPEG_OVERSAMPLING),
             architecture="linear",
             origin=found.origin,
             backbone=Backbone(found, blocks, dinov2.precision_to_fit_in()),
             patch_blocks=blocks,
-            detail_size=detail,
-            offered_size=offered,
+            offer=offer,
         )
 
     @property
@@ -148,37 +154,38 @@ class PretrainedSource(NetworkSource):
         if self.detail_size is None:
             yield from overviews
             return
-        detailed = chain.from_iterable(self._for_patches.chunks(inputs))
-        size = self._images_at_once
+        details = chain.from_iterable(self.patch_chunks(inputs, range(len(inputs))))
+        size = power_of_two_below(_PATCHES_AT_ONCE // math.prod(self.grid))
         for converted, encoded in overviews:
             for start in range(0, len(converted), size):
-                rows = slice(start, start + size)
-                images = np.stack(list(islice(detailed, len(converted[rows]))))
-                yield converted[rows], Encoded(encoded.inputs[rows], self.backbone.patches(images))
+                images, part = jax.tree.map(
+                    itemgetter(slice(start, start + size)), (converted, encoded)
+                )
+                yield images, part._replace(details=np.stack(list(islice(details, len(images)))))
 
-    def in_detail(self) -> Self | None:
-        if self.offered_size is None:
+    def in_detail(self, are_alike: bool) -> Self | None:
+        """A source that looks closer, if there is more to see and it is worth the cost."""
+        if self.offer is None or not (are_alike or self.offer.is_asked_for):
             return None
-        return replace(self, detail_size=self.offered_size, offered_size=None)
+        return replace(self, detail_size=self.offer.size, offer=None)
 
     @property
     def grid(self) -> Size:
-        """The rows and columns of an image's patches."""
+        """The rows and columns of an image's finest patches."""
         return Tiling.of(self._for_patches.shape, self.backbone.patch).grid
 
     def patch_chunks(self, inputs: Inputs, rows: Iterable[int]) -> Iterator[np.ndarray]:
-        """The patches alone, of a few images at a time."""
-        return map(self.backbone.patches, self._for_patches.chosen_chunks(inputs, rows))
+        """The finest patches alone, of a few images at a time."""
+        # In detail, the lower blocks add more noise than they show defects.
+        blocks = self.patch_blocks if self.detail_size is None else self.patch_blocks[-1:]
+        for images in self._for_patches.chosen_chunks(inputs, rows):
+            yield self.backbone.patches(images, blocks)
 
     @property
     def _for_patches(self) -> Conversion:
         if self.detail_size is None:
             return self.conversion
         return self.conversion._replace(shape=(*self.detail_size, 3))
-
-    @property
-    def _images_at_once(self) -> int:
-        return power_of_two_below(_PATCHES_AT_ONCE // math.prod(self.grid))
 
     @property
     def options(self) -> SourceOptions:
@@ -216,18 +223,20 @@ class PretrainedSource(NetworkSource):
         )
 
 
-def _sizes(
-    inputs: Inputs, options: SourceOptions, patch: int
-) -> tuple[Size, Size | None, Size | None]:
-    """Of the overview; of the detail that the user asked for; and else of that on offer."""
-    if options.as_given:
-        return (dinov2.SIDE, dinov2.SIDE), None, None
+def _sizes(inputs: Inputs, options: SourceOptions, patch: int) -> tuple[Size, Offer | None]:
+    """Of the overview, and of any detail."""
+    if options.as_given and options.image_size is None:
+        return (dinov2.SIDE, dinov2.SIDE), None
     typical = resolution.typical_size(survey.image_sizes(inputs))
-    overview = resolution.overview_size(typical, patch)
     if options.image_size is None:
-        return overview, None, resolution.detail_size(typical, patch)
+        detail = resolution.detail_size(typical, patch)
+        return resolution.overview_size(typical, patch), detail and Offer(detail, False)
     given = resolution.given_size(options.image_size, typical, patch)
-    return overview, None if given == overview else given, None
+    if not resolution.shows_more(given):
+        return given, None
+    if options.as_given:
+        raise BnnoodError("Only the method `default` looks at more than an overview of an image.")
+    return resolution.overview_size(given, patch), Offer(given, is_asked_for=True)
 
 
 def _embedding_and_patches(
@@ -249,7 +258,7 @@ def _find_weights(inputs: Inputs, options: SourceOptions) -> Weights | None:
         return None
     if options.encoder is None:
         side, _ = survey.survey_images(inputs)
-        if side <= survey.MAX_SIDE:
+        if side <= survey.MAX_SIDE and options.image_size is None:
             return None
         reason = "pretrained and frozen, the stronger choice for images over 64 px"
         logger.info("Encoder: dinov2 (%s).", reason)

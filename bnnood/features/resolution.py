@@ -21,7 +21,6 @@ _DETAIL_AREA = 448**2
 _MOST_DETAIL_AREA = 896**2
 _MOST_SHRINKING = 4
 _LEAST_GAIN = 1.5
-"""In area, over the overview. Less is not worth a second pass."""
 _MOST_GIVEN_AREA = 4096**2
 _WHOLE_PATCHES = 1200
 _WHOLE_SIDE = 64
@@ -45,11 +44,16 @@ def overview_size(typical: Size, patch: int) -> Size:
     return _with_area(SIDE**2, aspect, patch)
 
 
+def shows_more(size: Size) -> bool:
+    """Than an overview does, by enough to be worth a second pass."""
+    return math.prod(size) >= _LEAST_GAIN * SIDE**2
+
+
 def detail_size(typical: Size, patch: int) -> Size | None:
     """At which small defects are looked for, or None if the overview shows all that there is."""
-    own_area = math.prod(typical)
-    if own_area < _LEAST_GAIN * SIDE**2:
+    if not shows_more(typical):
         return None
+    own_area = math.prod(typical)
     keeps_the_short_side = SIDE**2 * max(typical) / min(typical)
     wanted = max(_DETAIL_AREA, own_area / _MOST_SHRINKING**2, keeps_the_short_side)
     return _with_area(min(wanted, own_area, _MOST_DETAIL_AREA), typical[0] / typical[1], patch)
@@ -111,7 +115,7 @@ class Tiling(NamedTuple):
         return np.linspace(0, length - own, count).round().astype(int)
 
     def _owners(self, axis: int) -> tuple[np.ndarray, np.ndarray]:
-        """For each patch along an axis, the tile in which it is most central, and its place there."""
+        """For each patch along an axis, the tile that is most centred on it, and its place."""
         starts = self._starts(axis)
         places = np.arange(self.grid[axis])
         owners = np.abs(places[:, None] - starts - (self.tile[axis] - 1) / 2).argmin(axis=1)

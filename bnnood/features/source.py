@@ -76,6 +76,8 @@ class Encoded(NamedTuple):
     """`(inputs, patches, width)`: for each part of a photograph, a vector of unit length."""
     unseen: np.ndarray | None = None
     """In a table, a column with a category or a gap that fitting never met, or else -1."""
+    details: np.ndarray | None = None
+    """As `patches`, at a higher resolution."""
 
 
 class TrainingData(NamedTuple):
@@ -186,9 +188,9 @@ class Source(ABC):
         for converted in self.conversion.chunks(inputs):
             yield converted, self.encode(converted)
 
-    def in_detail(self) -> Self | None:
-        """A source that looks closer at images that are all alike, if there is more to see."""
-        return None
+    def accepting(self, inputs: Inputs) -> Self:
+        """A source to which nothing in these ordinary inputs is `Encoded.unseen`."""
+        return self
 
     def chunks(self, inputs: Inputs) -> Iterator[Encoded]:
         return (encoded for _, encoded in self.converted_and_encoded(inputs))

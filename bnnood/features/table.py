@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -84,6 +84,22 @@ class TableSource(NetworkSource):
         rows = np.concatenate(list(self.conversion.chunks(inputs)))
         is_read = np.isin(np.arange(rows.shape[1]), self.column_origins)
         return coding.seen_once(self.columns, rows, is_read)
+
+    def accepting(self, inputs: Inputs) -> Self:
+        """A new category joins those that have no flag of their own, so no row's code changes."""
+        rows = np.concatenate(list(self.conversion.chunks(inputs)))
+        levels = list(self.conversion.levels or ())
+        for column in np.flatnonzero(self.columns.is_closed).tolist():
+            new = {
+                inputs.cell(row, column) for row in np.flatnonzero(rows[:, column] == -1).tolist()
+            }
+            levels[column] = [*(levels[column] or ()), *sorted(map(str, new))]
+        has_gaps = self.columns.has_gaps | np.isnan(rows).any(axis=0)
+        return replace(
+            self,
+            conversion=self.conversion._replace(levels=tuple(levels) or None),
+            columns=self.columns._replace(has_gaps=has_gaps),
+        )
 
     def describe(self) -> tuple[dict[str, Any], Tree]:
         header, arrays = super().describe()

@@ -2,10 +2,13 @@
 
 from typing import NamedTuple, Self
 
+import jax
 import numpy as np
 import scipy  # Its parts load on first use.
 
 from bnnood.ood.scoring.shift import Side
+from bnnood.ood.views.view import OddParts
+from bnnood.runtime.errors import BnnoodError
 from bnnood.stats.conformal import conformal_p_values
 from bnnood.stats.tail import chance_beyond
 
@@ -32,6 +35,19 @@ class Ranks(NamedTuple):
     """The p-value, continued past the highest calibration score by a model of their tail."""
 
 
+class Kept(NamedTuple):
+    """Enough of some calibration inputs to score them anew once there are known outliers."""
+
+    rows: np.ndarray
+    """Each one's place among the calibration scores, ascending."""
+    parts: OddParts
+    scores: np.ndarray
+    """Without what known outliers or anything unseen added."""
+    is_unseen: np.ndarray
+    is_sampled: np.ndarray
+    """Whether it is in the calibration's sample. In a saved detector, all are."""
+
+
 class Calibration(NamedTuple):
     scores: np.ndarray
     """Of ordinary inputs, each scored by a detector that was not fitted on it."""
@@ -46,6 +62,13 @@ class Calibration(NamedTuple):
     """If they depend on each other, `Dependence.spans` of the sample's scores and columns."""
     set_aside: np.ndarray = np.empty(0, np.int64)
     """If cross-fitted, the rows of the strangers that gave no score. All others did, in order."""
+    peaks: np.ndarray | None = None
+    """For photographs, each one's highest heat."""
+    kept: Kept | None = None
+
+    @property
+    def seen_scores(self) -> np.ndarray:
+        return self._seen(self.scores)
 
     @property
     def is_per_class(self) -> bool:
@@ -80,6 +103,33 @@ class Calibration(NamedTuple):
         if self.unseen <= max(1, _RARELY_UNSEEN * len(self.scores)):
             p_values[is_unseen] = least[is_unseen] = overall_least
         return Ranks(p_values, least, np.minimum(extrapolated, p_values))
+
+    def require_peaks(self) -> np.ndarray:
+        if self.peaks is None:
+            raise BnnoodError(
+                "This detector is from an earlier release, and has no threshold for masks. "
+                "Recalibrate it on new ordinary images, or fit again."
+            )
+        return self.peaks
+
+    def rescored(self, scores: np.ndarray, peaks: np.ndarray | None) -> Self:
+        """Of the kept inputs alone, with these scores and any new peaks."""
+        kept = self.kept
+        assert kept is not None
+        assert self.sample is not None
+        if peaks is None and self.peaks is not None:
+            peaks = self.peaks[kept.rows]
+        share = len(scores) / len(self.scores)
+        renumbered = kept._replace(rows=np.arange(len(scores)))
+        return self._replace(
+            scores=scores,
+            strata=None if self.strata is None else self.strata[kept.rows],
+            unseen=np.asarray(kept.is_unseen.sum()),
+            sample=self.sample._replace(scores=scores[kept.is_sampled]),
+            spans=None if self.spans is None else 1 + (self.spans - 1) * share,
+            peaks=peaks,
+            kept=jax.tree.map(lambda leaf: leaf[kept.is_sampled], renumbered),
+        )
 
     def _seen(self, scores: np.ndarray) -> np.ndarray:
         """Without what anything unseen added. Those scores are the highest."""

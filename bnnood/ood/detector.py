@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
 from bnnood.data import copies
+from bnnood.data.defect_folders import check_no_defect_folders
 from bnnood.data.dependence import Dependence, find_dependence
 from bnnood.data.inputs import Inputs
 from bnnood.data.labels import label_array
 from bnnood.data.opening import is_stream_of_inputs, open_inputs, open_pieces
 from bnnood.data.tables.reading import TableOptions
 from bnnood.features.source import Encoded, Source, SourceOptions
-from bnnood.ood.calibration import Calibration, Ranks, Ties, rare_strata
+from bnnood.ood import adding
+from bnnood.ood.calibration import UNSEEN, Calibration, Kept, Ranks, Ties, rare_strata
 from bnnood.ood.contract import State
+from bnnood.ood.methods import default
+from bnnood.ood.methods.examples import KNOWN
 from bnnood.ood.reference_index import ReferenceIndex
 from bnnood.ood.saving import detector_file
 from bnnood.ood.scoring.evidence import Evidence, as_side, assigned_classes
@@ -24,6 +28,7 @@ from bnnood.ood.scoring.result import Result
 from bnnood.ood.scoring.scorer import Scored, Scorer, score_stream
 from bnnood.ood.scoring.shift import Side
 from bnnood.runtime import storage
+from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.randomness import pinned_settings
 from bnnood.runtime.storage import PathLike
 
@@ -82,7 +87,7 @@ class Detector:
             ids, scored, kept = score_stream(pieces, self._score_new, lambda x: self._rank(x)[0])
             inputs = Inputs(_NAME, ids)
         else:
-            inputs, kept = self._open(data, skip_unreadable, encoding), None
+            inputs, kept = open_for(self, data, skip_unreadable, encoding), None
             scored = self._score_new(inputs, 0, "Scoring")
         ranks = self._rank(scored)
         classes = None if self.classes is None else label_array(self.classes.tolist())
@@ -115,6 +120,44 @@ class Detector:
         scored = without_fitted(self.state, self.reference_index, scored, prints)
         return calibrated(self, scored, self.calibration.is_per_class)
 
+    @pinned_settings()
+    def add(
+        self,
+        ordinary: Any = None,
+        outliers: Any = None,
+        *,
+        skip_unreadable: bool = False,
+        encoding: str | None = None,
+    ) -> Self:
+        """A copy that has learned from its mistakes, without the data that it was fitted on.
+
+        Neither kind of example calibrates, so the error rate holds however they were picked.
+
+        Args:
+            ordinary: Inputs that should pass, such as false alarms. Their like then passes too.
+            outliers: Inputs that should be flagged. Their like then scores higher.
+            skip_unreadable: Warn about a broken image file and go on, instead of stopping.
+            encoding: Of tables in text files, such as "cp1252". The default is UTF-8.
+        """
+        if ordinary is None and outliers is None:
+            raise BnnoodError("There is nothing to add. Give --ordinary, --outliers or both.")
+        if self.method != "default" or not default.neighbour_view(self.state):
+            raise BnnoodError("Only the method `default` learns from examples. Fit again with it.")
+        passing, failing = (
+            None if data is None else open_for(self, data, skip_unreadable, encoding, name)
+            for data, name in ((ordinary, "the ordinary inputs"), (outliers, "the outliers"))
+        )
+        detector = self
+        if passing is not None:
+            check_no_defect_folders(passing, self.classes)
+            source = self.source.accepting(passing)
+            state = adding.with_ordinary(source, self.state, self.calibration, passing)
+            detector = replace(self, source=source, state=state)
+        if failing is not None:
+            _check_not_fitted(detector, failing)
+            detector = with_outliers(detector, [failing])
+        return detector
+
     def save(self, path: PathLike, *, thumbnails: bool = False) -> None:
         """Write one safetensors file. An interrupted save leaves the old file whole.
 
@@ -125,10 +168,6 @@ class Detector:
         strangers = self.reference_index.shortened(self.strangers)
         shared = replace(self, reference_index=index, strangers=strangers)
         storage.save(path, detector_file.KIND, detector_file.VERSION, *described(shared))
-
-    def _open(self, data: Any, skip_unreadable: bool, encoding: str | None = None) -> Inputs:
-        tables = TableOptions(encoding=encoding, fitted=self.source.conversion.table)
-        return self.source.conversion.batched(open_inputs(data, _NAME, skip_unreadable, tables))
 
     def _pieces(self, stream: Any, skip_unreadable: bool) -> Iterator[Inputs]:
         tables = TableOptions(fitted=self.source.conversion.table)
@@ -166,6 +205,14 @@ def load(path: PathLike, *, model: Any = None, encoder: PathLike | None = None) 
     return Detector(*detector_file.restore(saved, SourceOptions(encoder, model)))
 
 
+def open_for(
+    detector: Detector, data: Any, skip_unreadable: bool, encoding: str | None, name: str = _NAME
+) -> Inputs:
+    conversion = detector.source.conversion
+    tables = TableOptions(encoding=encoding, fitted=conversion.table)
+    return conversion.batched(open_inputs(data, name, skip_unreadable, tables))
+
+
 def described(detector: Detector) -> tuple[dict[str, Any], storage.Tree]:
     return detector_file.describe(
         detector.source,
@@ -192,14 +239,16 @@ def score_ordinary(
             prints.append(copies.fingerprints(converted))
             yield encoded
 
+    score = partial(detector._scorer.score, is_to_calibrate=True)
     if is_stream_of_inputs(data):
         scored = score_stream(
             detector._pieces(data, skip_unreadable),
-            lambda piece, start: detector._scorer.score(chunks(piece), len(piece), None, start),
+            lambda piece, start: score(chunks(piece), len(piece), None, start),
         ).scored
     else:
-        inputs = detector._open(data, skip_unreadable, encoding)
-        scored = detector._scorer.score(chunks(inputs), len(inputs), description)
+        inputs = open_for(detector, data, skip_unreadable, encoding)
+        check_no_defect_folders(inputs, detector.classes)
+        scored = score(chunks(inputs), len(inputs), description)
     return scored, np.concatenate(prints)
 
 
@@ -219,7 +268,39 @@ def calibrated(
     sample = as_side(detector.reference_index, held_out)
     spans = _spans(held_out, sample, dependence)
     calibration = Calibration(held_out.score, strata, unseen, sample, spans=spans, **about)
+    calibration = calibration._replace(peaks=held_out.peak, kept=_kept(held_out))
     return replace(detector, calibration=calibration)
+
+
+def with_outliers(detector: Any, outliers: list[Inputs]) -> Any:
+    state, calibration = adding.with_outliers(
+        detector.source, detector.state, detector.calibration, outliers
+    )
+    return replace(detector, state=state, calibration=calibration)
+
+
+def _check_not_fitted(detector: Detector, outliers: Inputs) -> None:
+    fitted = detector.reference_index.fingerprints
+    if fitted is None:
+        return
+    count = np.isin(detector.source.conversion.fingerprints(outliers), fitted).sum()
+    if count:
+        warn(
+            f"{count:,} of the outliers were fitted as ordinary inputs, and may still vouch for "
+            "their kind. To undo that, fit again with --outliers (outliers=)."
+        )
+
+
+def _kept(held_out: Scored) -> Kept | None:
+    if held_out.odd_parts is None:
+        return None
+    assert held_out.sample is not None
+    rows, parts = held_out.odd_parts
+    views = held_out.explanation.parts.keys() - {KNOWN, UNSEEN}
+    scores = np.sum([held_out.explanation.parts[name][rows] for name in sorted(views)], axis=0)
+    return Kept(
+        rows, parts, scores, held_out.unseen[rows] >= 0, np.isin(rows, held_out.sample.rows)
+    )
 
 
 def _spans(held_out: Scored, sample: Side, dependence: Dependence | None) -> np.ndarray | None:

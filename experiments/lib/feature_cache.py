@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -38,9 +39,11 @@ def cached_features(out: Path) -> Iterator[None]:
             encode = super().encode
             return Encoded(**self._cached(images, self.parts, lambda x: encode(x)._asdict()))
 
-        def patches(self, images: np.ndarray) -> np.ndarray:
-            patches = super().patches
-            return self._cached(images, ("patches",), lambda x: {"patches": patches(x)})["patches"]
+        def patches(self, images: np.ndarray, blocks: tuple[int, ...] = ()) -> np.ndarray:
+            if blocks in ((), self._blocks):
+                return np.asarray(self.encode(images).patches)
+            patches = partial(super().patches, blocks=blocks)
+            return self._cached(images, ("details",), lambda x: {"details": patches(x)})["details"]
 
         def _cached(
             self, images: np.ndarray, parts: tuple[str, ...], compute: Callable[[np.ndarray], Tree]
@@ -52,8 +55,8 @@ def cached_features(out: Path) -> Iterator[None]:
             if missing:
                 new = compute(images[list(missing.values())])
                 for row, path in enumerate(missing):
-                    with atomic_path(path) as partial:
-                        np.savez(partial, **{part: new[part][row] for part in parts})
+                    with atomic_path(path) as file:
+                        np.savez(file, **{part: new[part][row] for part in parts})
             return {part: np.stack([_read(path, part) for path in paths]) for part in parts}
 
     with patch.object(pretrained, "Backbone", CachedBackbone):
@@ -76,8 +79,8 @@ def embeddings_of(images: np.ndarray, out: Path) -> np.ndarray:
             name = checksum(_encoder_of(source), {"images": piece})
             path = out.parent / "features" / f"{name[:32]}.npy"
             if not path.exists():
-                with atomic_path(path) as partial:
-                    np.save(partial, join_rows(source.chunks(open_inputs(piece))).inputs)
+                with atomic_path(path) as file:
+                    np.save(file, join_rows(source.chunks(open_inputs(piece))).inputs)
             parts.append(np.load(path))
             bar.update(len(piece))
     return np.concatenate(parts)

@@ -77,12 +77,15 @@ def test_the_bank_stops_growing(monkeypatch):
 def test_patch_scores_match_a_search_by_brute_force():
     pool = np.random.default_rng(0).normal(size=(6, 256, 8))
     pool = np.float16(pool / np.linalg.norm(pool, axis=-1, keepdims=True))
-    bank, donors, scores = patches.choose_bank(pool, np.eye(6, dtype=bool), seed=0)
+    bank, donors, found = patches.choose_bank(pool, np.eye(6, dtype=bool), seed=0)
     others = np.float64(bank.patches[donors != 2])
     distances = [1 - max(others @ patch) for patch in np.float64(pool[2])]
     expected = pytest.approx(np.mean(sorted(distances)[-3:]), abs=1e-5)
-    assert scores[2] == expected
-    assert patches.held_out_score(patches.prepare(bank), donors == 2, pool[2]) == expected
+    searched = patches.held_out(patches.prepare(bank), donors == 2, pool[2])
+    assert found.score[2] == expected
+    assert searched.score[0] == expected
+    oddest = np.argsort(distances)[:-4:-1].tolist()
+    assert found.patches[2].tolist() == searched.patches[0].tolist() == oddest
 
 
 @pytest.mark.parametrize("screen_helps", [True, False])

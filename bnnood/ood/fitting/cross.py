@@ -14,6 +14,7 @@ import numpy as np
 from bnnood.data.dependence import Dependence
 from bnnood.data.time_order import column_weights
 from bnnood.features.columns import are_wild
+from bnnood.features.pretrained import PretrainedSource
 from bnnood.features.source import Source
 from bnnood.nn.sampler import Output
 from bnnood.ood.averaging import DRAWS
@@ -24,16 +25,25 @@ from bnnood.ood.fitting.plan import Plan
 from bnnood.ood.fitting.source_training import train_source
 from bnnood.ood.fitting.strangers import (
     find_strangers,
-    gross_among,
+    not_to_calibrate,
     remoteness,
     remoteness_in_angle,
 )
-from bnnood.ood.fitting.training_set import EncodedTrainingSet, index_reference
+from bnnood.ood.fitting.training_set import EncodedTrainingSet, encode_details, index_reference
 from bnnood.ood.methods import default
-from bnnood.ood.scoring.scorer import finish
+from bnnood.ood.scoring.scorer import finish, leading_parts
 from bnnood.ood.scoring.shift import sample_of
-from bnnood.ood.views import VIEWS, weights_for
-from bnnood.ood.views.view import BANK_SIZE, Context, Folds, Setting, ViewWeight, unit_length
+from bnnood.ood.views import DECIDING_WEIGHT, VIEWS, weights_for
+from bnnood.ood.views.detail import layout_of
+from bnnood.ood.views.view import (
+    BANK_SIZE,
+    Context,
+    Folds,
+    Patches,
+    Setting,
+    ViewWeight,
+    unit_length,
+)
 from bnnood.runtime.randomness import key_of
 from bnnood.stats.nearest import nearest_unrelated
 
@@ -44,7 +54,6 @@ _ALIKE = 0.1
 _VARIED = 0.25
 """Cosine distances from a photograph to its fifth neighbour, between which `variety` rises."""
 _SURVEYED = 1000
-_DECIDING_WEIGHT = 3.0
 
 
 def fit_cross(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> Detector:
@@ -63,9 +72,21 @@ def fit_cross(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> D
 
     order = np.random.default_rng(plan.seed).permutation(len(encoded))
     distinct = _without_copies(order, training_set.fingerprints)
-    weights = weights_for(_setting(source, training_set, distinct[:BANK_SIZE], classes))
-    outputs = Output(encoded, features=training_set.patches)
+    distinct = distinct[~np.isin(distinct, training_set.known_outliers)]
+    setting = _setting(source, training_set, distinct[:BANK_SIZE], classes)
+    outputs = Output(encoded, features=Patches(training_set.patches))
+    weights = weights_for(setting)
     strangers = _strangers(source, outputs, weights, order, distinct, classes, dependence)
+    strangers = strangers[~np.isin(strangers, training_set.known_outliers)]
+
+    closer = _closer_source(source, weights)
+    if closer is not None:
+        source = closer
+        details = encode_details(closer, training_set.inputs)
+        outputs = Output(encoded, features=Patches(training_set.patches, details))
+        layout = layout_of(training_set.patches, distinct)
+        weights = weights_for(setting._replace(has_detail=True, layout=layout))
+
     reference = distinct[~np.isin(distinct, strangers)]
     reference = reference[: max(BANK_SIZE, _REFERENCE_PER_CLASS * (classes.max() + 1))]
     context = _context(source, training_set, reference, classes)
@@ -73,13 +94,14 @@ def fit_cross(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> D
     folds = Folds(held_out_folds, reference, context, dependence, plan.seed)
 
     views = {}
+    vectors = {name: VIEWS[name].vectors(outputs) for name in weights}
     findings = {}
     for name, weight in weights.items():
         view = VIEWS[name]
-        learned, findings[name] = view.cross_fit(view, view.vectors(outputs), folds)
+        learned, findings[name] = view.cross_fit(view, vectors[name], folds)
         scores = findings[name].score
-        ordinary_scores = np.delete(scores, gross_among(strangers, scores))
-        views[name] = default.fitted_view(learned, ordinary_scores, weight)
+        aside = not_to_calibrate(strangers, training_set.known_outliers, scores)
+        views[name] = default.fitted_view(learned, np.delete(scores, aside), weight)
 
     keys = fix_keys(method_key, source.model, DRAWS)
     state = default.ViewsState(keys, views, is_frozen=np.asarray(True))
@@ -89,9 +111,14 @@ def fit_cross(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> D
     if plan.calibration is not None:
         return detector
 
-    held_out = finish(default.add_up(views, findings), classes, training_set.unseen)
-    held_out = held_out._replace(sample=sample_of(encoded))
-    set_aside = gross_among(strangers, held_out.seen_score)
+    examined = default.examined_by(state, vectors, findings)
+    sample = sample_of(encoded)
+    # Known outliers change every score, and only an input whose parts are kept can follow.
+    rows = np.arange(len(encoded)) if plan.has_outliers else sample.rows
+    held_out = finish(examined.explanation, classes, training_set.unseen)._replace(
+        peak=examined.peak, sample=sample, odd_parts=leading_parts(examined, rows)
+    )
+    set_aside = not_to_calibrate(strangers, training_set.known_outliers, held_out.seen_score)
     kept = np.delete(np.arange(len(encoded)), set_aside)
     return calibrated(
         detector,
@@ -101,6 +128,19 @@ def fit_cross(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> D
         is_cross_fitted=np.asarray(True),
         set_aside=set_aside,
     )
+
+
+def _closer_source(source: Source, weights: Mapping[str, ViewWeight]) -> PretrainedSource | None:
+    if not isinstance(source, PretrainedSource):
+        return None
+    closer = source.in_detail(are_alike=weights["patches"].weight >= DECIDING_WEIGHT)
+    height, width, _ = source.conversion.shape
+    sizes = f"{width} x {height} pixels"
+    if closer is not None and closer.detail_size is not None:
+        height, width = closer.detail_size
+        sizes += f" as a whole, and {width} x {height} in detail"
+    logger.info("Images are seen at %s; --image-size (image_size=) sets another size.", sizes)
+    return closer
 
 
 def _strangers(
@@ -114,7 +154,7 @@ def _strangers(
 ) -> np.ndarray:
     for name, weight in weights.items():
         view = VIEWS[name]
-        if view.remoteness and weight.weight >= _DECIDING_WEIGHT:
+        if view.remoteness and weight.weight >= DECIDING_WEIGHT:
             distances = view.remoteness(view.vectors(outputs), order, dependence)
             return find_strangers([distances], classes)
     distances = remoteness(outputs.embedding, distinct, classes, dependence)

@@ -1,6 +1,7 @@
 """From ordinary data to a calibrated detector."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,8 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bnnood.data.defect_folders import without_defect_folders
 from bnnood.data.dependence import Dependence, require_enough
 from bnnood.data.groups import groups_of
+from bnnood.data.inputs import Inputs
 from bnnood.data.labels import labels_of
 from bnnood.data.opening import is_stream_of_inputs, open_inputs
 from bnnood.data.tables.reading import TableOptions
@@ -17,12 +20,12 @@ from bnnood.features.classifier import picks_its_columns
 from bnnood.features.source import SourceOptions
 from bnnood.features.sources import choose_source
 from bnnood.ood.calibration import Calibration
-from bnnood.ood.detector import Detector
+from bnnood.ood.detector import Detector, with_outliers
 from bnnood.ood.fitting import summary
 from bnnood.ood.fitting.cross import fit_cross
 from bnnood.ood.fitting.plan import Plan
 from bnnood.ood.fitting.split import fit_split
-from bnnood.ood.fitting.training_set import encode_training_set
+from bnnood.ood.fitting.training_set import encode_training_set, with_known_outliers
 from bnnood.runtime.randomness import pinned_settings
 from bnnood.runtime.storage import PathLike
 
@@ -38,6 +41,7 @@ def fit(
     method: str = "default",
     model: Any = None,
     calibration: Any = None,
+    outliers: Any = None,
     groups: ArrayLike | PathLike | None = None,
     epochs: int | None = None,
     seed: int = 0,
@@ -71,6 +75,9 @@ def fit(
             an ONNX file, an nnx module, a linen `(module, variables)` pair, or a function
             `f(key, x)` of one example.
         calibration: Ordinary inputs that no model was trained on. `model=` needs them.
+        outliers: Inputs that are known not to be ordinary, in any of those forms. Their like then
+            scores higher. By default, images in a subfolder such as `bad` beside one such as
+            `good`; `False` takes those for ordinary too.
         groups: A patient, video or the like for each input; each stays within one split. For
             files, also "folder" or the path of a CSV with the columns `id` and `group`.
         epochs: The most passes over the data. By default it is chosen from their size.
@@ -81,7 +88,9 @@ def fit(
         layers: With `model=`, your own choice of any of its layers, as in `{"embedding":
             "avgpool", "logits": "fc", "features": ["layer1"]}`. `{"logits": None}` says that it
             has no head.
-        image_size: With `model=`, the side, or the height and width, that images are resized to.
+        image_size: The shorter side, or the height and width, at which DINOv2 looks for defects.
+            By default it is chosen from the images. With `model=`, the side of its square input,
+            or the height and width.
         mean: With `std`, the model's normalisation of pixels from 0 to 1, for each channel.
         std: See `mean`.
         noisy_labels: Judge the labels as `audit` does, train with BUNDL, and count each input
@@ -103,6 +112,7 @@ def fit(
         checkpoint=checkpoint,
         per_class=per_class,
         noisy_labels=noisy_labels,
+        has_outliers=outliers is not None and outliers is not False,
     )
 
     # Open everything first, so that no mistake comes to light after the slow work.
@@ -110,20 +120,34 @@ def fit(
     keeps_numbers = takes_every_number or plan.resumes_version_1
     tables = TableOptions(columns, encoding, keeps_numbers=keeps_numbers)
     inputs = open_inputs(data, skip_unreadable=skip_unreadable, tables=tables)
+    known: list[Inputs] = []
+    if outliers is not False:
+        # A label or a group for each image, or a model's logit for each folder, needs them all.
+        are_by_row = any(
+            not isinstance(x, bool | str | os.PathLike | None) for x in (labels, groups)
+        )
+        can_learn = method == "default" and model is None and not are_by_row
+        inputs, known = without_defect_folders(inputs, can_learn)
     require_enough(len(inputs))
     if plan.resumes_version_1:
         inputs = replace(inputs, logits=None, features=None)
     source = choose_source(inputs, plan.source_options())
+    plan.check_source(source)
     classes, targets = labels_of(inputs, labels)
     if classes is None:
         plan.check_without_labels(has_logits=model is not None or inputs.logits is not None)
     given_groups = groups_of(inputs, groups, encoding)
+    tables = TableOptions(encoding=encoding, fitted=source.conversion.table)
+    if plan.has_outliers:
+        opened = open_inputs(outliers, "the outliers", skip_unreadable, tables)
+        known.append(source.conversion.batched(opened))
+    plan = replace(plan, has_outliers=bool(known))
     if calibration is not None and not is_stream_of_inputs(calibration):
-        tables = TableOptions(encoding=encoding, fitted=source.conversion.table)
         opened = open_inputs(calibration, "the calibration data", skip_unreadable, tables)
         calibration = source.conversion.batched(opened)
 
     training_set = encode_training_set(source, inputs, classes, targets, given_groups)
+    training_set = with_known_outliers(source, training_set, known)
     if plan.resumes_version_1:
         groups = np.arange(len(inputs)) if given_groups is None else given_groups
         training_set = training_set._replace(dependence=Dependence(groups))
@@ -134,8 +158,10 @@ def fit(
         strata = np.empty(0, np.int32) if per_class else None
         detector = replace(detector, calibration=Calibration(np.empty(0), strata))
         detector = detector.recalibrate(calibration, skip_unreadable=skip_unreadable)
+    if known:
+        detector = with_outliers(detector, known)
 
-    findings = summary.findings(detector, training_set)
+    findings = summary.findings(detector, training_set, known)
     for line in findings:
         logger.info("%s", line)
     summary.check_class_sizes(detector)

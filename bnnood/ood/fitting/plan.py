@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from bnnood.features.source import SourceOptions
+from bnnood.features.source import Source, SourceOptions
 from bnnood.ood.methods import METHODS
 from bnnood.runtime.checks import require_choice, require_seed, require_whole
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.storage import PathLike
 from bnnood.training.checkpoint import is_version_1
 
-_ABOUT_OWN_MODEL = ("layers", "image_size", "mean", "std")
+_ABOUT_OWN_MODEL = ("layers", "mean", "std")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,12 +26,15 @@ class Plan:
     checkpoint: PathLike | None
     per_class: bool
     noisy_labels: bool
+    has_outliers: bool = False
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, METHODS)
         if self.epochs is not None:
             require_whole("epochs", self.epochs, 1)
         require_seed(self.seed)
+        if self.has_outliers and self.method != "default":
+            raise BnnoodError("Only the method `default` learns from --outliers (outliers=).")
         if self.source.model is not None:
             self._check_own_model()
             return
@@ -54,6 +57,14 @@ class Plan:
             trains_a_network=self.trains_a_classifier,
             image_network=METHODS[self.method].image_network,
         )
+
+    def check_source(self, source: Source) -> None:
+        takes_a_size = self.source.model is not None or source.kind == "pretrained"
+        if self.source.image_size is not None and not takes_a_size:
+            raise BnnoodError(
+                "--image-size (image_size=) is for images under the encoder dinov2, or for your "
+                "own model. Leave it out, or give --model (model=) too."
+            )
 
     def check_without_labels(self, has_logits: bool) -> None:
         if self.trains_a_classifier:

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from bnnood.data.dependence import Splits
 from bnnood.features.columns import EMBEDDING_WIDTH
 from bnnood.features.source import Encoded, Source
 from bnnood.nn.sampler import sample_chunks
@@ -33,6 +34,7 @@ logger = logging.getLogger("bnnood")
 def fit_split(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> Detector:
     """If the plan has calibration inputs of its own, the detector is left uncalibrated."""
     splits = training_set.dependence.splits(plan.seed, calibrate=plan.calibration is None)
+    splits = Splits(*(rows[~np.isin(rows, training_set.known_outliers)] for rows in splits))
     sizes = f"{len(splits.training):,} to fit, {len(splits.validation):,} to validate"
     if plan.calibration is None:
         sizes += f", {len(splits.calibration):,} to calibrate"
@@ -45,6 +47,7 @@ def fit_split(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> D
     strangers = np.empty(0, int)
     if plan.method == "default":  # The baselines stay as they were published.
         strangers = _strangers(source, training_set, plan.seed)
+        strangers = strangers[~np.isin(strangers, training_set.known_outliers)]
     splits = splits._replace(training=splits.training[~np.isin(splits.training, strangers)])
 
     encoded = training_set.encoded
@@ -108,4 +111,4 @@ def _fit_method(
 
 def _score(detector: Detector, held_out: Encoded) -> Scored:
     scorer = Scorer(detector.source, detector.method, detector.state)
-    return scorer.score([held_out], len(held_out.inputs), "Calibrating")
+    return scorer.score([held_out], len(held_out.inputs), "Calibrating", is_to_calibrate=True)

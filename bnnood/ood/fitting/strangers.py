@@ -68,6 +68,13 @@ def gross_among(strangers: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return np.intersect1d(strangers, highest)
 
 
+def not_to_calibrate(strangers: np.ndarray, outliers: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The rows of known outliers, and of the strangers that are gross among the others."""
+    others = np.delete(np.arange(len(scores)), outliers)
+    gross = gross_among(np.flatnonzero(np.isin(others, strangers)), scores[others])
+    return np.union1d(outliers, others[gross])
+
+
 def _to_distant_neighbour(
     points: np.ndarray, bank: np.ndarray, classes: np.ndarray, dependence: Dependence
 ) -> np.ndarray:

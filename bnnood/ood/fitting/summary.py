@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bnnood.data.inputs import Inputs
 from bnnood.ood.calibration import POOLED
 from bnnood.ood.detector import Detector
 from bnnood.ood.fitting.training_set import EncodedTrainingSet
@@ -10,11 +11,14 @@ from bnnood.runtime.errors import listed, warn
 _FEWEST_FOR_5_PERCENT = 19
 
 
-def findings(detector: Detector, training_set: EncodedTrainingSet) -> list[str]:
+def findings(
+    detector: Detector, training_set: EncodedTrainingSet, outliers: list[Inputs]
+) -> list[str]:
     lines = [
         _on_copies(training_set),
         _on_time_order(detector, training_set),
         _on_strangers(detector),
+        _on_outliers(training_set, outliers),
         _on_rare_classes(detector),
         _on_embeddings(detector),
     ]
@@ -66,6 +70,18 @@ def _on_strangers(detector: Detector) -> str:
         f"Strangers, which lie far from the rest and vouch for no new input: "
         f"{listed(detector.strangers, 10)}. Clean data have a few too. Remove any that are "
         "faulty, and fit again."
+    )
+
+
+def _on_outliers(training_set: EncodedTrainingSet, outliers: list[Inputs]) -> str:
+    if not outliers:
+        return ""
+    line = (
+        f"Known outliers: {sum(map(len, outliers)):,}. Their like scores higher; none calibrates."
+    )
+    repeats = len(training_set.known_outliers)
+    return line + (
+        f" {repeats:,} of the fitted inputs repeat them, and are left out." * bool(repeats)
     )
 
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnood.data import copies
-from bnnood.data.dependence import Dependence, find_dependence
+from bnnood.data.dependence import Dependence, find_dependence, require_enough
 from bnnood.data.inputs import Inputs
+from bnnood.features.pretrained import PretrainedSource
 from bnnood.features.source import Source
 from bnnood.ood.reference_index import ReferenceIndex, thumbnail_of
 from bnnood.ood.views.view import BANK_SIZE
@@ -17,7 +18,7 @@ from bnnood.runtime.tiles import join_rows
 
 
 class PatchStore:
-    """Each photograph's patches, in a temporary file, since they take 200 kB an image."""
+    """Each photograph's patches, in a temporary file, since they take 200 kB or more."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -50,6 +51,8 @@ class EncodedTrainingSet(NamedTuple):
     dependence: Dependence
     unseen: np.ndarray
     """What `Encoded.unseen` would be had the input been left out, but without naming the column."""
+    known_outliers: np.ndarray = np.empty(0, np.int64)
+    """The rows that the user also gave as outliers. They neither vouch nor calibrate."""
 
     @property
     def classes_in_words(self) -> str:
@@ -81,6 +84,28 @@ def encode_training_set(
     return EncodedTrainingSet(
         inputs, encoded, patches, classes, targets, fingerprints, dependence, unseen
     )
+
+
+def encode_details(source: PretrainedSource, inputs: Inputs) -> PatchStore:
+    """A second pass, over photographs that deserve a closer look."""
+    details = PatchStore()
+    with progress_bar("Encoding in detail", len(inputs)) as bar:
+        for patches in source.patch_chunks(inputs, range(len(inputs))):
+            details.extend(patches)
+            bar.update(len(patches))
+    return details
+
+
+def with_known_outliers(
+    source: Source, training_set: EncodedTrainingSet, outliers: list[Inputs]
+) -> EncodedTrainingSet:
+    """Where equal rows are chance, an ordinary one may equal an outlier, and so stays."""
+    if training_set.fingerprints is None or not outliers:
+        return training_set
+    prints = np.concatenate([source.conversion.fingerprints(inputs) for inputs in outliers])
+    rows = np.flatnonzero(np.isin(training_set.fingerprints, prints))
+    require_enough(len(training_set.encoded) - len(rows))
+    return training_set._replace(known_outliers=rows)
 
 
 def index_reference(

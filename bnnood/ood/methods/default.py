@@ -14,8 +14,17 @@ from bnnood.features.source import Encoded
 from bnnood.nn.sampler import Model, Output
 from bnnood.ood.averaging import DRAWS, average, averaged_outputs, reference_outputs
 from bnnood.ood.contract import DrawKeys, Explanation, Method, Reference, fix_keys
-from bnnood.ood.views import VIEWS, weights_for
-from bnnood.ood.views.view import Context, Finding, Setting, ViewWeight, score_view
+from bnnood.ood.methods.examples import KNOWN, Examples, KnownOutliers
+from bnnood.ood.views import DECIDING_WEIGHT, PATCH_VIEWS, VIEWS, patches, weights_for
+from bnnood.ood.views.view import (
+    Context,
+    Finding,
+    OddParts,
+    Patches,
+    Setting,
+    ViewWeight,
+    score_view,
+)
 from bnnood.runtime.storage import from_tree, to_tree
 from bnnood.stats.surprise import SurpriseScale, fit_surprise, surprise
 
@@ -30,7 +39,10 @@ class FittedView(NamedTuple):
 
     def part(self, scores: np.ndarray) -> np.ndarray:
         """What these scores of the view add to the detector's."""
-        return self.weight * np.maximum(surprise(self.scale, scores) - self.floor, 0)
+        return self.weighed(surprise(self.scale, scores))
+
+    def weighed(self, surprises: np.ndarray) -> np.ndarray:
+        return self.weight * np.maximum(surprises - self.floor, 0)
 
 
 class ViewsState(NamedTuple):
@@ -39,12 +51,35 @@ class ViewsState(NamedTuple):
     """By their names in `VIEWS`."""
     is_frozen: np.ndarray = np.asarray(False)
     """Whether the views see the encoded inputs themselves, and not a network's draws."""
+    ordinary: Examples | None = None
+    """Inputs that the user added."""
+    known: KnownOutliers | None = None
 
 
 class PlacedViews(NamedTuple):
     state: ViewsState
     prepared: dict[str, Any]
     """What each view's `score` takes."""
+
+
+class Examined(NamedTuple):
+    """Some inputs, and all that the views made of them."""
+
+    state: ViewsState
+    vectors: dict[str, Any]
+    findings: dict[str, Finding]
+    explanation: Explanation
+    peak: np.ndarray | None = None
+    """Each photograph's highest heat."""
+
+    def odd_parts(self, name: str, rows: np.ndarray | None = None) -> OddParts:
+        """To the view of that name, of all the inputs or of `rows`."""
+        found = self.findings[name]
+        rows = np.arange(len(found.score)) if rows is None else rows
+        odd_parts = VIEWS[name].odd_parts
+        assert odd_parts is not None
+        chosen = jax.tree.map(lambda leaf: leaf[rows], found)
+        return odd_parts(learned_by(self.state, name), self.vectors[name], rows, chosen)
 
 
 def fit(key: jax.Array, model: Model, reference: Reference, draws: int = DRAWS) -> ViewsState:
@@ -64,27 +99,124 @@ def fit(key: jax.Array, model: Model, reference: Reference, draws: int = DRAWS) 
 
 
 def place(state: ViewsState) -> PlacedViews:
-    prepared = {}
-    for name, fitted in state.views.items():
-        view = VIEWS[name]
-        prepared[name] = view.prepare(from_tree(view.state_type, fitted.learned))
+    prepared = {name: VIEWS[name].prepare(learned_by(state, name)) for name in state.views}
     return PlacedViews(state, prepared)
 
 
 def explain(placed: PlacedViews, draws: Output, encoded: Encoded | None = None) -> Explanation:
+    return examine(placed, draws, encoded).explanation
+
+
+def examine(placed: PlacedViews, draws: Output, encoded: Encoded | None = None) -> Examined:
     state = placed.state
     if state.is_frozen:
         assert encoded is not None
-        mean = Output(encoded.inputs, features=encoded.patches)
+        mean = Output(encoded.inputs, features=Patches(encoded.patches, encoded.details))
     else:
         mean = average(draws)
     vectors = {name: VIEWS[name].vectors(mean) for name in state.views}
     if len(mean.embedding) == 1:
-        return add_up(state.views, jax.tree.map(np.asarray, _at_once(placed.prepared, vectors)))
-    findings = {
-        name: score_view(VIEWS[name], placed.prepared[name], vectors[name]) for name in vectors
+        findings = jax.tree.map(np.asarray, _at_once(placed.prepared, vectors))
+    else:
+        findings = {
+            name: score_view(VIEWS[name], placed.prepared[name], vectors[name]) for name in vectors
+        }
+    examined = examined_by(state, vectors, findings)
+    if state.ordinary is not None:
+        examined = _vouched_for(examined)
+    return examined if state.known is None else _beside_known_outliers(examined)
+
+
+def examined_by(
+    state: ViewsState, vectors: dict[str, Any], findings: dict[str, Finding]
+) -> Examined:
+    """By the views alone."""
+    examined = Examined(state, vectors, findings, add_up(state.views, findings))
+    if not patch_views(state):
+        return examined
+    return examined._replace(peak=_heat(state, findings[patch_views(state)[-1]].distances[:, 0]))
+
+
+def heat_of(state: ViewsState, image: np.ndarray) -> np.ndarray:
+    """For each patch of one photograph, at the finest scale."""
+    name = patch_views(state)[-1]
+    bank = learned_by(state, name)
+    distances = np.array(patches.every_distance(bank, image))
+    if state.known is not None and leading_view(state) == name:
+        oddest = np.argsort(-distances)[None, : len(bank.worst)]
+        found = Finding(distances.max(keepdims=True), patches=oddest, distances=distances[oddest])
+        parts = patches.odd_parts(bank, [image], np.arange(1), found)
+        raised = state.known.raised_distances(state.known.surprises(parts), parts.distances)
+        distances[oddest] = raised**2 / 2
+    return _heat(state, distances)
+
+
+def raised_peaks(state: ViewsState, surprises: np.ndarray, parts: OddParts) -> np.ndarray | None:
+    """Each photograph's highest heat, or None if the known outliers have no part in it."""
+    assert state.known is not None
+    if leading_view(state) not in PATCH_VIEWS:
+        return None
+    return _heat(
+        state, state.known.raised_distances(surprises, parts.distances).max(axis=1) ** 2 / 2
+    )
+
+
+def patch_views(state: ViewsState) -> list[str]:
+    return [name for name in PATCH_VIEWS if name in state.views]
+
+
+def neighbour_view(state: ViewsState) -> str:
+    """The one that compares a whole input with the reference. Version 1 may have none."""
+    names = (name for name in state.views if name not in PATCH_VIEWS and VIEWS[name].odd_parts)
+    return next(names, "")
+
+
+def leading_view(state: ViewsState) -> str:
+    """The one in which an input is compared with the known outliers."""
+    names = patch_views(state)
+    do_patches_decide = sum(state.views[name].weight for name in names) >= DECIDING_WEIGHT
+    return names[-1] if do_patches_decide else neighbour_view(state)
+
+
+def learned_by(state: ViewsState, name: str) -> Any:
+    return from_tree(VIEWS[name].state_type, state.views[name].learned)
+
+
+def _heat(state: ViewsState, distances: np.ndarray) -> np.ndarray:
+    usual = learned_by(state, patch_views(state)[-1]).usual
+    return (np.maximum(distances, 0) / usual).astype(np.float32)
+
+
+def _vouched_for(examined: Examined) -> Examined:
+    """No view of whole inputs is more surprised than the distance to an added input warrants."""
+    state = examined.state
+    assert state.ordinary is not None
+    name = neighbour_view(state)
+    points = examined.odd_parts(name).vectors[:, 0]
+    scores = VIEWS[name].score_at(state.ordinary.distances(points, 1)[:, 0])
+    most = surprise(state.views[name].scale, scores)
+    parts = {
+        own: part if own in PATCH_VIEWS else np.minimum(part, state.views[own].weighed(most))
+        for own, part in examined.explanation.parts.items()
     }
-    return add_up(state.views, findings)
+    found = examined.findings[name]
+    findings = examined.findings | {name: found._replace(score=np.minimum(found.score, scores))}
+    explanation = examined.explanation._replace(parts=parts)
+    return examined._replace(findings=findings, explanation=explanation)
+
+
+def _beside_known_outliers(examined: Examined) -> Examined:
+    state = examined.state
+    assert state.known is not None
+    parts = examined.odd_parts(leading_view(state))
+    surprises = state.known.surprises(parts)
+    explanation = examined.explanation
+    added = {KNOWN: state.known.added_score(surprises, explanation.total())}
+    peak = raised_peaks(state, surprises, parts)
+    return examined._replace(
+        explanation=explanation._replace(parts=explanation.parts | added),
+        peak=examined.peak if peak is None else peak,
+    )
 
 
 @jax.jit

@@ -149,7 +149,9 @@ class Summary:
             for row in rows:
                 name = places.shortened(self.result.id[row], folder)
                 regions = [region._asdict() for region in heat_maps.regions(row, level)]
-                images.append({"id": str(name), "flagged": bool(self.flags[row]), "regions": regions})
+                images.append(
+                    {"id": str(name), "flagged": bool(self.flags[row]), "regions": regions}
+                )
                 bar.update()
         return {"alpha": level, "threshold": threshold, "images": images}
 

@@ -20,7 +20,7 @@ from bnnood.runtime.randomness import require_same_streams, sample_streams
 from bnnood.runtime.storage import from_tree, to_tree
 
 KIND = "detector"
-VERSION = 3
+VERSION = 4
 
 
 def describe(

@@ -1,22 +1,21 @@
-"""Why an input got its score: in words, by its nearest ordinary inputs, and as a heat map."""
+"""Why an input got its score: in words, and by its nearest ordinary inputs."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from bnnood.data.images import image_files, pixels
 from bnnood.data.inputs import Inputs
-from bnnood.features.pretrained import PretrainedSource
 from bnnood.features.source import Source
 from bnnood.ood.calibration import Calibration
 from bnnood.ood.contract import State
+from bnnood.ood.methods.examples import KNOWN
 from bnnood.ood.reference_index import ReferenceIndex
 from bnnood.ood.scoring.scorer import Scored, is_frozen
 from bnnood.ood.scoring.shift import Names, Related, Shift, Side, compare_batch, sample_of
 from bnnood.ood.views import VIEWS
-from bnnood.ood.views.patches import PatchBank, patch_grid
 from bnnood.runtime.errors import BnnoodError
-from bnnood.runtime.randomness import pinned_settings
+
+_NOTABLE_SHARE = 0.25
 
 
 class Evidence(NamedTuple):
@@ -38,6 +37,10 @@ class Evidence(NamedTuple):
     @property
     def has_heat_maps(self) -> bool:
         return self.source.feature_kind == "photographs"
+
+    @property
+    def has_masks(self) -> bool:
+        return self.calibration.peaks is not None
 
     def nearest_rows(self) -> np.ndarray:
         """`(inputs, 3)` rows of the bank, or no columns if the detector keeps none."""
@@ -64,34 +67,14 @@ class Evidence(NamedTuple):
                 return f"{name} has a gap, which it never had in fitting"
             return f"{name} is {value!r}, a category that fitting never saw"
         parts = self.scored.explanation.parts
-        strongest = max(parts, key=lambda name: parts[name][row])
+        if KNOWN in parts and parts[KNOWN][row] > _NOTABLE_SHARE * self.scored.score[row]:
+            return "like a known outlier"
+        strongest = max((name for name in parts if name != KNOWN), key=lambda x: parts[x][row])
         if strongest not in VIEWS:
             return "a high " + next(name for name in parts if name != "unseen") + " score"
         words = f"{VIEWS[strongest].reason} ({strongest} view)"
         columns = self._columns(row)
         return f"{words}; most of all in {', '.join(columns)}" if columns else words
-
-    @pinned_settings()
-    def patch_grid(self, row: int) -> np.ndarray:
-        """The image is encoded again, so that a result need not hold every image's patches."""
-        if not self.has_heat_maps:
-            raise BnnoodError(
-                "This detector has no heat maps. They need images, the method `default` and the "
-                'encoder "dinov2": fit again with those.'
-            )
-        inputs, row = self._require(row)
-        assert isinstance(self.source, PretrainedSource)
-        (patches,) = self.source.backbone.patches(self.source.conversion.convert(inputs, [row]))
-        return patch_grid(PatchBank(**self.state.views["patches"].learned), patches)
-
-    def heat_map(self, row: int) -> np.ndarray:
-        grid = self.patch_grid(row)
-        inputs, row = self._require(row)
-        if inputs.array is None:
-            height, width = image_files.upright_size(inputs.picture(row))
-        else:
-            height, width = pixels.with_channel_axis(inputs.rows(row, row + 1)).shape[1:3]
-        return pixels.resize(grid[..., None], height, width)[..., 0]
 
     def shift(self) -> Shift:
         batch = as_side(self.reference_index, self.scored)
@@ -117,7 +100,7 @@ class Evidence(NamedTuple):
         is_cross_fitted = bool(self.calibration.is_cross_fitted)
         return compare_batch(ordinary, batch, names, is_cross_fitted, related)
 
-    def _require(self, row: int) -> tuple[Inputs, int]:
+    def require(self, row: int) -> tuple[Inputs, int]:
         place = self.locate(row)
         if place is None:
             raise BnnoodError(

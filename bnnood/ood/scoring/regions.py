@@ -40,8 +40,8 @@ def threshold_of(peaks: np.ndarray, alpha: float) -> float:
     rank = int(level * (len(peaks) + 1) + 1e-9)
     if not rank:
         raise BnnoodError(
-            f"A mask at alpha {level:g} needs {np.ceil(1 / level) - 1:,.0f} calibration images, and "
-            f"there are {len(peaks):,}. Give a higher alpha, or fit on more."
+            f"A mask at alpha {level:g} needs {np.ceil(1 / level) - 1:,.0f} calibration images, "
+            f"and there are {len(peaks):,}. Give a higher alpha, or fit on more."
         )
     return float(np.sort(peaks)[-min(rank, len(peaks))])
 

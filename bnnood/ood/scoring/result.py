@@ -9,6 +9,8 @@ import numpy as np
 
 from bnnood.ood.methods.arht_paper import asymptotic_p_value
 from bnnood.ood.scoring.evidence import Evidence
+from bnnood.ood.scoring.heat_maps import HeatMaps
+from bnnood.ood.scoring.regions import MASK_LEVEL, Region
 from bnnood.ood.scoring.shift import Shift
 from bnnood.runtime.checks import require_whole
 from bnnood.runtime.errors import BnnoodError, warn
@@ -86,8 +88,30 @@ class Result:
 
         At 1, a spot is as odd as the oddest spot of a typical ordinary photograph.
         """
+        return self.heat_maps.heat_map(self._row(index))
+
+    def mask(self, index: int, alpha: float = MASK_LEVEL) -> np.ndarray:
+        """The unusual pixels of a photograph, as `(height, width)` booleans at its upright size.
+
+        `alpha` is the chance that an ordinary photograph has any marked pixel.
+        """
+        return self.heat_maps.mask(self._row(index), alpha)
+
+    def regions(self, index: int, alpha: float = MASK_LEVEL) -> list[Region]:
+        """The connected parts of `mask`, oddest first.
+
+        Each has a `box` (left, top, right, bottom) and an `area` in pixels, and a `score` on the
+        scale of `heat_map`.
+        """
+        return self.heat_maps.regions(self._row(index), alpha)
+
+    @cached_property
+    def heat_maps(self) -> HeatMaps:
+        return HeatMaps(self.evidence)
+
+    def _row(self, index: int) -> int:
         require_whole("index", index, -len(self.score), len(self.score) - 1)
-        return self.evidence.heat_map(int(index) % len(self.score))
+        return int(index) % len(self.score)
 
     @cached_property
     def shift(self) -> Shift:

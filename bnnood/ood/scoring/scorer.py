@@ -14,9 +14,10 @@ from bnnood.features.source import Encoded, Source
 from bnnood.nn.sampler import Output, Sampler
 from bnnood.ood.calibration import UNSEEN, UNSEEN_SCORE
 from bnnood.ood.contract import Explanation, State, keys_of
-from bnnood.ood.methods import METHODS
-from bnnood.ood.methods.default import ViewsState
+from bnnood.ood.methods import METHODS, default
+from bnnood.ood.methods.default import Examined, ViewsState
 from bnnood.ood.scoring.shift import Sample, sample_of, thinned
+from bnnood.ood.views.view import OddParts
 from bnnood.runtime import devices
 from bnnood.runtime.errors import warn
 from bnnood.runtime.progress import progress_bar
@@ -28,6 +29,13 @@ KEPT = 100
 _OVERFLOW_SCORE = float(np.finfo(np.float32).max)
 
 
+class PartsOf(NamedTuple):
+    """The odd parts of some of the inputs."""
+
+    rows: np.ndarray
+    parts: OddParts
+
+
 class Scored(NamedTuple):
     """Each array has a row for each input."""
 
@@ -37,8 +45,12 @@ class Scored(NamedTuple):
     """Class indices."""
     unseen: np.ndarray
     """As in `Encoded`."""
+    peak: np.ndarray | None = None
+    """A photograph's highest heat."""
     sample: Sample | None = None
-    """Unlike the rest, it has only some of the inputs."""
+    """Unlike the rest, this and the next have only some of the inputs."""
+    odd_parts: PartsOf | None = None
+    """Of inputs that are to calibrate: at least the sampled ones."""
 
     @property
     def seen_score(self) -> np.ndarray:
@@ -48,10 +60,11 @@ class Scored(NamedTuple):
     def of(self, rows: np.ndarray) -> Self:
         """`rows` must ascend."""
         assert self.sample is not None
-        is_kept = np.isin(self.sample.rows, rows)
-        places = np.searchsorted(rows, self.sample.rows[is_kept])
-        chosen = jax.tree.map(itemgetter(rows), self._replace(sample=None))
-        return chosen._replace(sample=Sample(places, self.sample.points[is_kept]))
+        chosen = jax.tree.map(itemgetter(rows), self._replace(sample=None, odd_parts=None))
+        return chosen._replace(
+            sample=_renumbered(self.sample, rows),
+            odd_parts=self.odd_parts and _renumbered(self.odd_parts, rows),
+        )
 
 
 class Scorer:
@@ -62,7 +75,7 @@ class Scorer:
         self._name = method
         self._method = METHODS[method]
         self._state = state
-        self._placed = self._method.place(state)
+        self.placed = self._method.place(state)
         model = source.model
         keys = keys_of(state)
         can_condense = self._method.score_on_devices is not None and not model.is_foreign
@@ -76,18 +89,25 @@ class Scorer:
         description: str | None,
         first_row: int = 0,
         settle_ties: Callable[[np.ndarray], np.ndarray] | None = None,
+        is_to_calibrate: bool = False,
     ) -> Scored:
         whole = None
         sample = None
+        odd_parts = None
         done = 0
         overflowed: list[int] = []
         with progress_bar(description, count) as bar, np.errstate(over="ignore", invalid="ignore"):
-            for encoded, draws, explanation in self._explained(chunks):
+            for encoded, draws, scores in self.drawn(chunks):
+                explanation, examined = self._explanation(draws, scores, encoded)
                 part = finish(explanation, self._predicted(draws), encoded.unseen)
+                part = part._replace(peak=examined and examined.peak)
                 if settle_ties:
                     part = part._replace(score=settle_ties(part.score))
                 points = encoded.inputs if is_frozen(self._state) else draws.embedding.mean(axis=1)
                 sample = sample_of(points, first_row + done, sample)
+                if is_to_calibrate and examined:
+                    new = leading_parts(examined, np.arange(len(points)), first_row + done)
+                    odd_parts = _sampled_parts(odd_parts, new, sample)
                 overflowed += (first_row + done + _not_finite(draws)).tolist()
                 whole = _filled_in(whole, part, done, count)
                 done += len(points)
@@ -99,34 +119,38 @@ class Scorer:
                 f"for row {overflowed[0]}, where finite numbers were expected. They get the "
                 "highest score."
             )
-        return whole._replace(sample=sample)
+        return whole._replace(sample=sample, odd_parts=odd_parts)
 
-    def _explained(
+    def drawn(
         self, chunks: Iterable[Encoded]
-    ) -> Iterator[tuple[Encoded, Output, Explanation]]:
+    ) -> Iterator[tuple[Encoded, Output, np.ndarray | None]]:
+        """Some of the inputs at a time, with what `_sampled` gives for them."""
         for chunk in chunks:
             start = 0
             for draws, scores in self._sampled(chunk.inputs):
                 stop = start + len(draws.embedding)
                 encoded = jax.tree.map(itemgetter(slice(start, stop)), chunk)
-                yield encoded, draws, self._explanation(draws, scores, encoded)
+                yield encoded, draws, scores
                 start = stop
 
     def _sampled(self, inputs: np.ndarray) -> Iterator[tuple[Output, np.ndarray | None]]:
         """The draws, or else their mean and the scores that the devices gave them."""
         if not self._condenses:
             return ((draws, None) for draws in self._sampler.chunks(inputs))
-        condense = partial(_condensed, self._method.score_on_devices, self._placed)
+        condense = partial(_condensed, self._method.score_on_devices, self.placed)
         return self._sampler.chunks(inputs, condense=condense)
 
     def _explanation(
         self, draws: Output, scores: np.ndarray | None, encoded: Encoded
-    ) -> Explanation:
+    ) -> tuple[Explanation, Examined | None]:
+        if self._method.explain is default.explain:
+            examined = default.examine(self.placed, draws, encoded)
+            return examined.explanation, examined
         if self._method.explain:
-            return self._method.explain(self._placed, draws, encoded)
+            return self._method.explain(self.placed, draws, encoded), None
         if scores is None:
-            scores = self._method.score(self._placed, draws)
-        return Explanation({self._name: scores})
+            scores = self._method.score(self.placed, draws)
+        return Explanation({self._name: scores}), None
 
     def _predicted(self, draws: Output) -> np.ndarray:
         if self._source.classes is None:
@@ -154,6 +178,7 @@ def score_stream(
     ids: list[Any] = []
     parts = []
     sample = None
+    odd_parts = None
     kept: list[tuple[float, float, int, Inputs]] = []
     with progress_bar("Scoring", None) as bar:
         for piece in pieces:
@@ -161,7 +186,8 @@ def score_stream(
             sample = (
                 scored.sample if sample is None else thinned(join_rows([sample, scored.sample]))
             )
-            parts.append(scored._replace(sample=None))
+            odd_parts = _sampled_parts(odd_parts, scored.odd_parts, sample)
+            parts.append(scored._replace(sample=None, odd_parts=None))
             if p_values is not None:
                 p = p_values(scored)
                 for row in np.lexsort((-scored.score, p))[:KEPT].tolist():
@@ -169,7 +195,7 @@ def score_stream(
                 kept = sorted(kept)[:KEPT]
             ids.extend(piece.ids)
             bar.update(len(piece))
-    whole = join_rows(parts)._replace(sample=sample)
+    whole = join_rows(parts)._replace(sample=sample, odd_parts=odd_parts)
     return Streamed(ids, whole, {row: one for _, _, row, one in kept})
 
 
@@ -187,6 +213,27 @@ def finish(explanation: Explanation, predicted: np.ndarray, unseen: np.ndarray |
     finite_parts = {name: _finite(part) for name, part in explanation.parts.items()}
     score = _finite(explanation.total())
     return Scored(score, explanation._replace(parts=finite_parts), predicted, unseen)
+
+
+def leading_parts(examined: Examined, rows: np.ndarray, first_row: int = 0) -> PartsOf | None:
+    view = default.leading_view(examined.state)
+    return PartsOf(first_row + rows, examined.odd_parts(view, rows)) if view else None
+
+
+def _sampled_parts(earlier: PartsOf | None, new: PartsOf | None, sample: Any) -> PartsOf | None:
+    if new is None:
+        return None
+    return _among(new if earlier is None else join_rows([earlier, new]), sample.rows)
+
+
+def _among(some: Any, rows: np.ndarray) -> Any:
+    """Of a `Sample` or a `PartsOf`, the entries that are in `rows`."""
+    return jax.tree.map(itemgetter(np.isin(some.rows, rows)), some)
+
+
+def _renumbered(some: Any, rows: np.ndarray) -> Any:
+    kept = _among(some, rows)
+    return kept._replace(rows=np.searchsorted(rows, kept.rows))
 
 
 def _condensed(score: Any, placed: Any, draws: Output) -> tuple[Output, jax.Array]:

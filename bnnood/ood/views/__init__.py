@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from bnnood.ood.views import classes, confidence, distance, local, network, patches
+from bnnood.ood.views import classes, confidence, detail, distance, local, network, patches
 from bnnood.ood.views.view import Setting, View, ViewWeight
 
 Weighing = Callable[[Setting], ViewWeight]
@@ -28,12 +28,19 @@ def _if_early_layers(are_seen: bool, weight: float, floor: float = 0.0) -> Weigh
     return lambda setting: ViewWeight(weight * (setting.has_features == are_seen), floor)
 
 
-def _by_variety(setting: Setting) -> ViewWeight:
+def _by_variety(is_detail: bool) -> Weighing:
     """Where ordinary photographs are all alike, only a part can differ, and patches decide.
 
-    Where they vary, each has some odd patch, and only an extreme one counts.
+    Where they vary, each has some odd patch, and only an extreme one counts. The two scales share
+    that weight. An object has a layout, whose faults the overview sees, and a surface has none.
     """
-    return ViewWeight(20 ** (1 - setting.variety), floor=4 * setting.variety)
+
+    def weigh(setting: Setting) -> ViewWeight:
+        of_detail = setting.has_detail * float(np.interp(setting.layout, (0.15, 0.4), (0.95, 0.5)))
+        share = of_detail if is_detail else 1 - of_detail
+        return ViewWeight(share * 20 ** (1 - setting.variety), floor=4 * setting.variety)
+
+    return weigh
 
 
 # A saved state names its views, so a name must keep its meaning.
@@ -58,8 +65,13 @@ VIEWS: dict[str, View] = {
     "claim": confidence.CLAIM.weighted(
         photographs=_if_classes_are_large(3), embeddings=_if_classes_are_large(3)
     ),
-    "patches": patches.PATCHES.weighted(photographs=_by_variety),
+    "patches": patches.PATCHES.weighted(photographs=_by_variety(is_detail=False)),
+    "detail": detail.DETAIL.weighted(photographs=_by_variety(is_detail=True)),
 }
+PATCH_VIEWS = ("patches", "detail")
+"""The finest is last."""
+DECIDING_WEIGHT = 3.0
+"""Patches with this much outweigh all the other views of photographs."""
 
 
 def weights_for(setting: Setting) -> dict[str, ViewWeight]:

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from bnnood.ood.scoring.shift import narrowed
 from bnnood.ood.views.space import Space, fit_space, place
-from bnnood.ood.views.view import BANK_SIZE, NEAREST, Context, Finding, View
+from bnnood.ood.views.view import BANK_SIZE, NEAREST, Context, Finding, OddParts, View
 from bnnood.runtime.backend import top_k
 from bnnood.runtime.tiles import pad_to_common_size
 from bnnood.stats.nearest import closest
@@ -82,11 +83,16 @@ def score(placed: PlacedBank, vectors: jax.Array) -> Finding:
     return Finding(distance, nearest, jnp.where(is_notable, columns, -1))
 
 
+def odd_parts(bank: Bank, vectors: np.ndarray, rows: np.ndarray, found: Finding) -> OddParts:
+    return OddParts(narrowed(place(bank.space, vectors[rows]))[:, None], found.score[:, None])
+
+
 DISTANCE = View(
     reason="unlike any ordinary input",
     fit=partial(fit, is_directions=False),
     score=score,
     state_type=Bank,
+    odd_parts=odd_parts,
     prepare=prepare,
 )
 # An unfamiliar input often gives a classifier a short embedding, which is near to everything.

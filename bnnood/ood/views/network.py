@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bnnood.ood.views.view import BANK_SIZE, NEAREST, Context, Finding, View, unit_length
+from bnnood.ood.scoring.shift import narrowed
+from bnnood.ood.views.view import BANK_SIZE, NEAREST, Context, Finding, OddParts, View, unit_length
 from bnnood.stats.moments import class_moments
 from bnnood.stats.nearest import closest
 from bnnood.stats.one_observation import Whitened, fit_whitened, whitened_statistic
@@ -58,6 +59,11 @@ def cosine_distance(state: Neighbours, vectors: jax.Array) -> Finding:
     return Finding(distance, nearest[:, :NEAREST])
 
 
+def odd_parts(state: Neighbours, vectors: np.ndarray, rows: np.ndarray, found: Finding) -> OddParts:
+    distances = np.sqrt(2 * np.maximum(found.score, 0))
+    return OddParts(narrowed(vectors[rows])[:, None], distances[:, None])
+
+
 EMBEDDING = View(
     reason="far from every class",
     fit=fit_classes,
@@ -78,4 +84,6 @@ NEIGHBOURS = View(
     fit=fit_neighbours,
     score=cosine_distance,
     state_type=Neighbours,
+    odd_parts=odd_parts,
+    score_at=lambda distance: distance**2 / 2,
 )

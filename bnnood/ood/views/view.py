@@ -30,6 +30,10 @@ class Setting(NamedTuple):
     """For photographs: 0 if each has near twins, as parts on a line do, and 1 if none has."""
     class_size: float = 0.0
     """The number of reference inputs in the median class."""
+    has_detail: bool = False
+    """Whether photographs are also seen at a higher resolution."""
+    layout: float = 1.0
+    """With detail: the share of the variance of patches that their place in the image explains."""
 
 
 class ViewWeight(NamedTuple):
@@ -47,6 +51,26 @@ class Finding(NamedTuple):
     """The rows of the reference that are most like it, nearest first."""
     columns: Any = None
     """The encoded columns in which it differs most from those, or -1."""
+    patches: Any = None
+    """In a photograph, the oddest patches, oddest first."""
+    distances: Any = None
+    """Theirs from the bank."""
+
+
+class Patches(NamedTuple):
+    """The `features` of photographs. Each is indexed by input, and gives `(patches, width)`."""
+
+    overview: Any
+    detail: Any = None
+
+
+class OddParts(NamedTuple):
+    """What makes each input unusual to a view: its oddest patches, or the whole as one part."""
+
+    vectors: np.ndarray
+    """`(inputs, parts, width)`."""
+    distances: np.ndarray
+    """`(inputs, parts)`: Euclidean, from the ordinary inputs, in the space of `vectors`."""
 
 
 class Context(NamedTuple):
@@ -114,6 +138,10 @@ class View(NamedTuple):
 
     Where the view outweighs the others, this finds the strangers, and the embeddings do not.
     """
+    odd_parts: Callable[[Any, Any, np.ndarray, Finding], OddParts] | None = None
+    """`(state, vectors, rows, the finding of those rows)`, if examples can be compared here."""
+    score_at: Callable[[np.ndarray], np.ndarray] = lambda distance: distance
+    """For such a view of whole inputs, the score at a Euclidean distance from the reference."""
     tile: int = 256
     """How many inputs are scored together."""
     prepare: Callable[[Any], Any] = jax.device_put
