@@ -1,6 +1,7 @@
 """Small defects, in folders laid out as MVTec AD's or MVTec 3D-AD's are."""
 
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,15 +11,15 @@ import numpy as np
 from PIL import Image
 
 import bnnood
-from bnnood import BnnoodError
+from bnnood import BnnoodError, Detector, Result
 from bnnood.data.images.image_files import find_images
 from bnnood.data.images.pixels import resize
 from bnnood.data.inputs import Inputs
 from bnnood.stats.metrics import auroc
 from experiments.lib import common, decisions, rivals
-from experiments.lib.feature_cache import cached_features, features_of
+from experiments.lib.feature_cache import cached_features, patches_of
 from experiments.lib.found_data import find_sets
-from experiments.lib.tables import Row, markdown_table, over_seeds
+from experiments.lib.tables import Row, grouped, markdown_table, over_seeds
 
 ADVICE = (
     "Download MVTec AD from mvtec.com/company/research/datasets, or lay out your own photographs "
@@ -32,6 +33,8 @@ class Preset(NamedTuple):
     """Masks and heat maps are compared at this size."""
     dirt: float = 0.0
     """The share of the fitted images that is replaced by defective ones."""
+    known: int = 5
+    """How many defects of one kind are given as outliers."""
 
 
 PRESETS = {"laptop": Preset(), "dirty": Preset(dirt=0.05)}
@@ -50,14 +53,8 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
         compute = partial(_compare, preset, parts, out, seed)
         found = common.resumable(out / f"{folder.name}.json", (preset, seed, parts), compute)
         rows += [{"data": folder.name} | row for row in found]
-    common.write_results(
-        out,
-        "\n".join([table(rows), strangers(rows) if preset.dirt else views(rows)]),
-        rows,
-        preset,
-        seed,
-        sources,
-    )
+    tables = (table, strangers) if preset.dirt else (table, views, regions, known)
+    common.write_results(out, "\n".join(x(rows) for x in tables), rows, preset, seed, sources)
 
 
 def table(rows: list[Row]) -> str:
@@ -65,6 +62,37 @@ def table(rows: list[Row]) -> str:
     located = over_seeds([row for row in rows if "pixel_auroc" in row], ["data", "method"])
     columns = {"data": "data with masks", "method": "method", "pixel_auroc": "pixel AUROC"}
     return f"{text}\n{markdown_table(located, columns)}" if located else text
+
+
+def regions(rows: list[Row]) -> str:
+    lines = over_seeds([row for row in rows if "marked" in row], ["data"])
+    columns = {
+        "data": "data",
+        "marked_ordinary": "ordinary images with a region",
+        "marked": "defective ones with a region",
+        "overlaps": "of those, it overlaps the true mask",
+        "iou": "their mean IoU",
+    }
+    return markdown_table(lines, columns) + "\nIn %, at `alpha=0.05`.\n"
+
+
+def known(rows: list[Row]) -> str:
+    """Each cell has the figure without the known defects, and then with them."""
+    columns = {
+        "auroc": "AUROC, the rest of that kind",
+        "caught_5": "caught at 5%",
+        "false_5": "false alarms at 5%",
+        "auroc_others": "AUROC, other kinds",
+    }
+    lines = []
+    for seeds in grouped([row for row in rows if "kind" in row], ["data", "kind"]):
+        line = {"data": seeds[0]["data"], "kind": seeds[0]["kind"]}
+        for field in columns.keys() & seeds[0]["after"].keys():
+            means = (np.mean([row[side][field] for row in seeds]) for side in ("before", "after"))
+            line[field] = " to ".join(f"{100 * mean:.1f}" for mean in means)
+        lines.append(line)
+    text = markdown_table(lines, {"data": "data", "kind": "known kind"} | columns)
+    return text + "\nIn %, without the known defects and with them; means over the seeds.\n"
 
 
 def strangers(rows: list[Row]) -> str:
@@ -81,20 +109,69 @@ def _compare(preset: Preset, parts: tuple[Inputs, ...], out: Path, seed: int) ->
     with cached_features(out):
         detector = bnnood.fit(fitted, encoder="dinov2", seed=seed)
     results = [detector.score(inputs) for inputs in tested]
-    patches = (np.asarray(features_of(detector, inputs).patches) for inputs in parts)
-    scores, distances = rivals.patch_neighbours(*patches, seed=seed)
+    scores, distances = rivals.patch_neighbours(
+        *(patches_of(detector, x) for x in parts), seed=seed
+    )
     own = decisions.default_row(*results)
-    planted = [name for name in fitted.ids if name.startswith("test/")]
-    if planted:
-        own["named"] = float(np.isin(planted, detector.strangers[:10]).mean())
     rival = decisions.rival_row(RIVAL, scores)
+    if preset.dirt:
+        planted = [name for name in fitted.ids if name.startswith("test/")]
+        return [own | {"named": float(np.isin(planted, detector.strangers[:10]).mean())}, rival]
+
     masks = _masks(preset.mask_side, *tested)
+    own |= _regions(*results, has_masks=masks is not None)
     if masks is not None:
-        heat = (result.heat_map(row) for result in results for row in range(len(result.id)))
-        side = round(distances.shape[1] ** 0.5)
-        own["pixel_auroc"] = _pixel_auroc(list(heat), masks)
-        rival["pixel_auroc"] = _pixel_auroc(list(distances.reshape(-1, side, side)), masks)
-    return [own, rival]
+        heat = [result.heat_maps.grid(row) for result in results for row in range(len(result.id))]
+        own["pixel_auroc"] = _pixel_auroc(heat, masks)
+        rival["pixel_auroc"] = _pixel_auroc(list(distances.reshape(-1, *heat[0].shape)), masks)
+    return [own, rival, *_with_known(preset.known, detector, results, seed)]
+
+
+def _regions(ordinary: Result, outliers: Result, has_masks: bool) -> Row:
+    marked = [
+        [row for row in range(len(result.id)) if result.regions(row)]
+        for result in (ordinary, outliers)
+    ]
+    found = {
+        "marked_ordinary": len(marked[0]) / len(ordinary.id),
+        "marked": len(marked[1]) / len(outliers.id),
+    }
+    if not (has_masks and marked[1]):
+        return found
+    ious = []
+    for row in marked[1]:
+        mask = outliers.mask(row)
+        truth = _true_mask(outliers.evidence.inputs, row, mask.shape)
+        ious.append(np.sum(mask & truth) / np.sum(mask | truth))
+    return found | {"overlaps": float(np.mean(np.greater(ious, 0))), "iou": float(np.mean(ious))}
+
+
+def _with_known(count: int, detector: Detector, results: list[Result], seed: int) -> Iterator[Row]:
+    """A row for each kind of defect, of which `count` are known and are then not tested."""
+    ordinary, outliers = (result.evidence.inputs for result in results)
+    kinds = np.array([Path(name).parts[0] for name in outliers.ids])
+    for kind in np.unique(kinds).tolist():
+        own = np.random.default_rng(seed).permutation(np.flatnonzero(kinds == kind))
+        if len(own) < 2 * count:
+            continue
+        # This gives the detector that `fit(..., outliers=)` does, without fitting again.
+        taught = detector.add(
+            outliers=replace(outliers, ids=[outliers.ids[x] for x in own[:count]])
+        )
+        others = np.flatnonzero(kinds != kind)
+        yield {
+            "kind": kind,
+            "before": _on_kinds(*results, own[count:], others),
+            "after": _on_kinds(taught.score(ordinary), taught.score(outliers), own[count:], others),
+        }
+
+
+def _on_kinds(ordinary: Result, outliers: Result, same: np.ndarray, others: np.ndarray) -> Row:
+    row = {"auroc": auroc(ordinary.score, outliers.score[same])}
+    row |= decisions.flag_rates(ordinary.p_value, outliers.p_value[same])
+    if len(others):
+        row["auroc_others"] = auroc(ordinary.score, outliers.score[others])
+    return row
 
 
 def _open(folder: Path) -> tuple[Inputs, ...]:
@@ -132,15 +209,18 @@ def _with_dirt(parts: tuple[Inputs, ...], share: float, seed: int) -> tuple[Inpu
 
 def _masks(side: int, ordinary: Inputs, outliers: Inputs) -> np.ndarray | None:
     """None unless every defective image has one."""
-    masks = np.zeros((len(ordinary) + len(outliers), side, side), bool)
-    for row in range(len(outliers)):
-        path = _mask_of(outliers, row)
-        if path is None:
-            return None
-        with Image.open(path) as mask:
-            small = mask.convert("L").resize((side, side), Image.Resampling.NEAREST)
-        masks[len(ordinary) + row] = np.asarray(small) > 0
-    return masks
+    rows = range(len(outliers))
+    if not all(_mask_of(outliers, row) for row in rows):
+        return None
+    blank = np.zeros((len(ordinary), side, side), bool)
+    return np.concatenate([blank, [_true_mask(outliers, row, (side, side)) for row in rows]])
+
+
+def _true_mask(outliers: Inputs, row: int, shape: tuple[int, ...]) -> np.ndarray:
+    with Image.open(str(_mask_of(outliers, row))) as mask:
+        return (
+            np.asarray(mask.convert("L").resize((shape[1], shape[0]), Image.Resampling.NEAREST)) > 0
+        )
 
 
 def _mask_of(outliers: Inputs, row: int) -> Path | None:

@@ -17,6 +17,8 @@ from experiments.lib.tables import Row, grouped, markdown_table
 ADVICE = "Download the .npz files in adbench/datasets/Classical of github.com/Minqi824/ADBench."
 NEIGHBOURS = "standardised 5-NN"
 FOREST = "isolation forest"
+TAUGHT = "default, with `outliers=`"
+RATIO = "ratio of distances"
 _MOVED_ROWS = 5
 _MOVED_BY = 30
 
@@ -28,9 +30,16 @@ class Preset(NamedTuple):
     """The most ordinary rows to test, and the most anomalies."""
     dirt: float = 0.0
     """The share of the fitted rows that is replaced by anomalies, up to half of those."""
+    known: int = 0
+    """How many anomalies are given as outliers and are then not tested, up to half of them."""
 
 
-PRESETS = {"laptop": Preset(), "dirty": Preset(dirt=0.02), "small": Preset(300, 4000)}
+PRESETS = {
+    "laptop": Preset(),
+    "dirty": Preset(dirt=0.02),
+    "small": Preset(300, 4000),
+    "known": Preset(known=10),
+}
 
 
 def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
@@ -42,7 +51,8 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
         compute = partial(_compare, preset, path, seed)
         found = common.resumable(out / f"{path.stem}.json", (preset, seed), compute)
         rows += [{"data": name} | row for row in found]
-    text = "\n".join([table(rows), each_table(rows), views(rows), decisions.without_a_level(rows)])
+    tables = (table, each_table) + (() if preset.known else (views, decisions.without_a_level))
+    text = "\n".join(of(rows) for of in tables)
     common.write_results(out, text, rows, preset, seed, {"tables": f"{len(paths)} tables"})
 
 
@@ -52,14 +62,16 @@ def table(rows: list[Row]) -> str:
 
 
 def each_table(rows: list[Row]) -> str:
+    methods = list(dict.fromkeys(row["method"] for row in rows))
+    foremost = methods[0]
     lines = []
     for group in grouped(rows, ["data"]):
         line = {"data": group[0]["data"]}
         for seeds in grouped(group, ["method"]):
             line[seeds[0]["method"]] = float(np.mean([row["auroc"] for row in seeds]))
-        own = [row["false_5"] for row in group if row["method"] == "default"]
+        own = [row["false_5"] for row in group if row["method"] == foremost]
         lines.append(line | {"false_5": float(np.mean(own))})
-    columns = {"data": "AUROC on", "default": "default", NEIGHBOURS: NEIGHBOURS, FOREST: FOREST}
+    columns = {"data": "AUROC on"} | {method: method for method in methods}
     lines.sort(key=lambda line: str(line["data"]).lower())
     return markdown_table(lines, columns | {"false_5": "default's false alarms at 5%"})
 
@@ -78,7 +90,10 @@ def _compare(preset: Preset, path: Path, seed: int) -> list[Row]:
     planted = min(round(preset.dirt * count), is_anomaly.sum() // 2)
     dirt, anomalies = np.split(values[is_anomaly], [planted])
     fitted[np.random.default_rng(seed).choice(count, planted, replace=False)] = dirt
+    known, anomalies = np.split(anomalies, [min(preset.known, len(anomalies) // 2)])
     tested = ordinary[: preset.tested], anomalies[: preset.tested]
+    if preset.known:
+        return _with_known(fitted, known, tested, seed)
     with decisions.noted_warnings() as cautions:
         detector = bnnood.fit(fitted, seed=seed)
     own = decisions.default_row(*map(detector.score, tested))
@@ -89,6 +104,18 @@ def _compare(preset: Preset, path: Path, seed: int) -> list[Row]:
         own,
         decisions.rival_row(NEIGHBOURS, rivals.standardised_neighbours(fitted, *tested)),
         decisions.rival_row(FOREST, rivals.isolation_forest(fitted, *tested, seed=seed)),
+    ]
+
+
+def _with_known(
+    fitted: np.ndarray, known: np.ndarray, tested: tuple[np.ndarray, ...], seed: int
+) -> list[Row]:
+    with decisions.noted_warnings():
+        taught, plain = (bnnood.fit(fitted, outliers=x, seed=seed) for x in (known, None))
+    return [
+        decisions.default_row(*map(taught.score, tested)) | {"method": TAUGHT},
+        decisions.default_row(*map(plain.score, tested)),
+        decisions.rival_row(RATIO, rivals.ratio_of_distances(fitted, known, *tested)),
     ]
 
 

@@ -40,7 +40,7 @@ def default_row(ordinary: Result, outliers: Result) -> Row:
         for view in ordinary.reasons.keys() - {"unseen"}
     }
     row = {"method": "default", "auroc": auroc(ordinary.score, outliers.score)}
-    row |= _flags(ordinary.p_value, outliers.p_value)
+    row |= flag_rates(ordinary.p_value, outliers.p_value)
     return row | {"without": without, "noisy_batches": _batches_with_a_flag(ordinary)}
 
 
@@ -48,12 +48,20 @@ def rival_row(method: str, scores: Scores) -> Row:
     ordinary = conformal_p_values(scores.ordinary, scores.calibration)
     outliers = conformal_p_values(scores.outliers, scores.calibration)
     row = {"method": method, "auroc": auroc(scores.ordinary, scores.outliers)}
-    return row | _flags(ordinary, outliers)
+    return row | flag_rates(ordinary, outliers)
+
+
+def flag_rates(ordinary: np.ndarray, outliers: np.ndarray) -> Row:
+    row = {}
+    for name, level in _LEVELS.items():
+        row[f"caught_{name}"] = float(np.mean(outliers <= level))
+        row[f"false_{name}"] = float(np.mean(ordinary <= level))
+    return row
 
 
 def with_mean(rows: Sequence[Row]) -> list[Row]:
     """One row for each seed, set and method, and then each method's mean over the sets."""
-    by_set = _means(rows, ["seed", "data", "method"])
+    by_set = _means([row for row in rows if "method" in row], ["seed", "data", "method"])
     return by_set + [row | {"data": MEAN} for row in _means(by_set, ["seed", "method"])]
 
 
@@ -129,14 +137,6 @@ def _batches_with_a_flag(ordinary: Result) -> float:
 
 def _less(result: Result, view: str) -> np.ndarray:
     return np.sum([part for name, part in result.reasons.items() if name != view], axis=0)
-
-
-def _flags(ordinary: np.ndarray, outliers: np.ndarray) -> Row:
-    row = {}
-    for name, level in _LEVELS.items():
-        row[f"caught_{name}"] = float(np.mean(outliers <= level))
-        row[f"false_{name}"] = float(np.mean(ordinary <= level))
-    return row
 
 
 def _means(rows: Sequence[Row], keys: list[str]) -> list[Row]:

@@ -10,6 +10,7 @@ from unittest.mock import patch
 import numpy as np
 
 from bnnood import Detector
+from bnnood.data.inputs import Inputs
 from bnnood.data.opening import open_inputs
 from bnnood.features import pretrained
 from bnnood.features.pretrained import Backbone, PretrainedSource, Weights
@@ -66,6 +67,12 @@ def cached_features(out: Path) -> Iterator[None]:
 def features_of(detector: Detector, images: Any) -> Encoded:
     """What a detector's pretrained encoder gives, for its rivals to use."""
     return join_rows(detector.source.chunks(open_inputs(images)))
+
+
+def patches_of(detector: Detector, images: Inputs) -> np.ndarray:
+    """Likewise, the finest patches."""
+    assert isinstance(detector.source, PretrainedSource)
+    return np.concatenate(list(detector.source.patch_chunks(images, range(len(images)))))
 
 
 def embeddings_of(images: np.ndarray, out: Path) -> np.ndarray:

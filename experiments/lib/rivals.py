@@ -11,7 +11,7 @@ from experiments.lib.decisions import Scores
 
 _FOLDS = 10
 _PATCH_BANK = 10_000
-_WORST_PATCHES = 3
+_WORST_SHARE = 0.01
 
 
 def nearest_neighbour(fitted: np.ndarray, *tested: np.ndarray) -> Scores:
@@ -24,6 +24,15 @@ def standardised_neighbours(fitted: np.ndarray, *tested: np.ndarray) -> Scores:
     scaled = StandardScaler().fit(fitted).transform
     search = NearestNeighbors(n_neighbors=5)
     return _neighbour_distances(search, scaled(fitted), tuple(map(scaled, tested)))
+
+
+def ratio_of_distances(fitted: np.ndarray, known: np.ndarray, *tested: np.ndarray) -> Scores:
+    """d / (d + k): d as in `standardised_neighbours`, and k from the nearest two known outliers."""
+    scaled = StandardScaler().fit(fitted).transform
+    search = NearestNeighbors(n_neighbors=min(2, len(known))).fit(scaled(known))
+    from_known = (search.kneighbors(scaled(rows))[0].mean(axis=1) for rows in (fitted, *tested))
+    pairs = zip(standardised_neighbours(fitted, *tested), from_known, strict=True)
+    return Scores(*(d / np.maximum(d + k, 1e-12) for d, k in pairs))
 
 
 def neighbours_in_time(
@@ -77,12 +86,14 @@ def patch_neighbours(
     donors = chosen // per_image
 
     def distances(image: np.ndarray, own: int = -1) -> np.ndarray:
-        similarity = image.astype(np.float32) @ bank.T
-        return 1 - similarity.max(axis=1, where=donors != own, initial=-1)
+        similarity = bank @ image.astype(np.float32).T
+        similarity[donors == own] = -1
+        return 1 - similarity.max(axis=0)
 
     maps = [np.stack([distances(image, row) for row, image in enumerate(fitted)])]
     maps += [np.stack([distances(image) for image in group]) for group in tested]
-    scores = (np.sort(group, axis=1)[:, -_WORST_PATCHES:].mean(axis=1) for group in maps)
+    worst = max(1, round(_WORST_SHARE * per_image))
+    scores = (np.sort(group, axis=1)[:, -worst:].mean(axis=1) for group in maps)
     return Scores(*scores), np.concatenate(maps[1:])
 
 
