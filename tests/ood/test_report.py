@@ -2,7 +2,9 @@ import csv
 from html.parser import HTMLParser
 
 import numpy as np
+import pandas as pd
 import pytest
+from PIL import ExifTags, Image
 from synthetic import blobs, static, stripes, write_images
 
 import bnnood
@@ -63,3 +65,22 @@ def test_a_shift_of_the_whole_batch_is_reported(embedding_detector, noise, verdi
     centres = 5 * np.eye(3, 8)[labels]
     result = embedding_detector.score(centres + noise * (rows - centres))
     assert verdict in Summary(result, FDR).shift
+
+
+def test_every_flagged_row_is_on_a_page_with_its_date(tmp_path):
+    days = pd.date_range("2020-01-01", periods=1300)
+    rows = pd.DataFrame(blobs(1300, seed=0)[0]).add_prefix("sensor ").assign(day=days)
+    later = rows[600:].assign(**{"sensor 7": 40})
+    bnnood.write_report(bnnood.fit(rows[:600]).score(later), tmp_path / "report.html", alpha=0.05)
+    page = Page(tmp_path / "report.html")
+    assert all(f"{day:%Y-%m-%d}" in page.text for day in later["day"])
+    assert page.tags.count("section") == 2
+    assert {"#page-1", "#page-2"} < set(page.sources)
+
+
+def test_a_photograph_is_dated_by_its_own_tag(image_detector, tmp_path):
+    exif = Image.Exif()
+    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = "2019:05:04 03:02:01"
+    Image.fromarray(static(1, seed=0)[0]).save(tmp_path / "a.jpg", exif=exif)
+    bnnood.write_report(image_detector.score(tmp_path / "a.jpg"), tmp_path / "report.html")
+    assert "taken 2019-05-04 03:02:01" in Page(tmp_path / "report.html").text

@@ -34,7 +34,6 @@ from bnnood.ood.methods import default
 from bnnood.ood.scoring.scorer import finish, leading_parts
 from bnnood.ood.scoring.shift import sample_of
 from bnnood.ood.views import DECIDING_WEIGHT, VIEWS, weights_for
-from bnnood.ood.views.detail import layout_of
 from bnnood.ood.views.view import (
     BANK_SIZE,
     Context,
@@ -54,6 +53,7 @@ _ALIKE = 0.1
 _VARIED = 0.25
 """Cosine distances from a photograph to its fifth neighbour, between which `variety` rises."""
 _SURVEYED = 1000
+_LAID_OUT = 32
 
 
 def fit_cross(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> Detector:
@@ -84,7 +84,7 @@ def fit_cross(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> D
         source = closer
         details = encode_details(closer, training_set.inputs)
         outputs = Output(encoded, features=Patches(training_set.patches, details))
-        layout = layout_of(training_set.patches, distinct)
+        layout = _layout(source.conversion.convert(training_set.inputs, distinct[:_LAID_OUT]))
         weights = weights_for(setting._replace(has_detail=True, layout=layout))
 
     reference = distinct[~np.isin(distinct, strangers)]
@@ -212,3 +212,10 @@ def _variety(training_set: EncodedTrainingSet, rows: np.ndarray) -> float:
     nearest = nearest_unrelated(directions, groups, np.arange(len(rows)), 5)
     cosine_distances = nearest.distances[:, -1] ** 2 / 2
     return float(np.interp(np.median(cosine_distances), (_ALIKE, _VARIED), (0, 1)))
+
+
+def _layout(images: np.ndarray) -> float:
+    """The share of the variance within images that the mean image explains."""
+    grey = images.mean(axis=-1)
+    contrast = grey - grey.mean(axis=(1, 2), keepdims=True)
+    return float(1 - contrast.var(axis=0, ddof=1).mean() / max(contrast.var(), 1e-6))

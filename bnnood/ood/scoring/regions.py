@@ -10,7 +10,7 @@ from bnnood.runtime.errors import BnnoodError
 from bnnood.stats.flags import Rule, make_rule
 
 MASK_LEVEL = 0.05
-_EDGE = 0.8
+_EDGE = 0.85
 """A region reaches out to where the heat has fallen to this share of its peak, or the threshold."""
 _DIAGONALS_TOO = np.ones((3, 3), bool)
 

@@ -36,7 +36,7 @@ def _by_variety(is_detail: bool) -> Weighing:
     """
 
     def weigh(setting: Setting) -> ViewWeight:
-        of_detail = setting.has_detail * float(np.interp(setting.layout, (0.15, 0.4), (0.95, 0.5)))
+        of_detail = setting.has_detail * float(np.interp(setting.layout, (0.2, 0.5), (0.95, 0.5)))
         share = of_detail if is_detail else 1 - of_detail
         return ViewWeight(share * 20 ** (1 - setting.variety), floor=4 * setting.variety)
 

@@ -22,7 +22,6 @@ _SCREENS_IN_A_BANK = 8
 _WORST_SHARE = 0.01
 _MOST_WORST = 10
 """A defect covers no more patches because the image around it is larger."""
-_LAID_OUT = 64
 _RIDGE = 10.0
 """In units of the mean variance. Only directions that vary more than this are damped much."""
 
@@ -45,13 +44,6 @@ def cross_fit(view: View, images: Any, folds: Folds) -> tuple[PatchBank, Finding
             found.append(jax.device_get(patches.held_out(search, is_hidden, images[row])))
             bar.update()
     return patches.with_usual(bank, join_rows(found))
-
-
-def layout_of(images: Any, rows: np.ndarray) -> float:
-    """The share of the variance of these images' patches that their place explains."""
-    sample = np.stack([images[row] for row in rows[:_LAID_OUT]]).astype(np.float32)
-    within_places = sample.var(axis=0, ddof=1).mean()
-    return float(1 - within_places / max(sample.var(axis=(0, 1)).mean(), 1e-12))
 
 
 def _random_patches(images: Any, pool: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:

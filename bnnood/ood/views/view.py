@@ -33,7 +33,7 @@ class Setting(NamedTuple):
     has_detail: bool = False
     """Whether photographs are also seen at a higher resolution."""
     layout: float = 1.0
-    """With detail: the share of the variance of patches that their place in the image explains."""
+    """With detail: near 0 for a surface, and near 1 for an object that is always in one place."""
 
 
 class ViewWeight(NamedTuple):
