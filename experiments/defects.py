@@ -15,6 +15,7 @@ from bnnood import BnnoodError, Detector, Result
 from bnnood.data.images.image_files import find_images
 from bnnood.data.images.pixels import resize
 from bnnood.data.inputs import Inputs
+from bnnood.ood.scoring.regions import MASK_LEVEL
 from bnnood.stats.metrics import auroc
 from experiments.lib import common, decisions, rivals
 from experiments.lib.feature_cache import cached_features, patches_of
@@ -35,9 +36,10 @@ class Preset(NamedTuple):
     """The share of the fitted images that is replaced by defective ones."""
     known: int = 5
     """How many defects of one kind are given as outliers."""
+    image_size: tuple[int, int] | None = None
 
 
-PRESETS = {"laptop": Preset(), "dirty": Preset(dirt=0.05)}
+PRESETS = {"laptop": Preset(), "dirty": Preset(dirt=0.05, image_size=(224, 224))}
 
 
 def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
@@ -107,41 +109,34 @@ def views(rows: list[Row]) -> str:
 def _compare(preset: Preset, parts: tuple[Inputs, ...], out: Path, seed: int) -> list[Row]:
     fitted, *tested = parts
     with cached_features(out):
-        detector = bnnood.fit(fitted, encoder="dinov2", seed=seed)
+        detector = bnnood.fit(fitted, encoder="dinov2", image_size=preset.image_size, seed=seed)
     results = [detector.score(inputs) for inputs in tested]
-    scores, distances = rivals.patch_neighbours(
-        *(patches_of(detector, x) for x in parts), seed=seed
-    )
+    fitted_patches, *patches = (patches_of(detector, inputs) for inputs in parts)
+    neighbours = rivals.PatchNeighbours(fitted_patches, seed)
     own = decisions.default_row(*results)
-    rival = decisions.rival_row(RIVAL, scores)
-    if preset.dirt:
-        planted = [name for name in fitted.ids if name.startswith("test/")]
-        return [own | {"named": float(np.isin(planted, detector.strangers[:10]).mean())}, rival]
-
+    rival = decisions.rival_row(RIVAL, neighbours.scores(*patches))
     masks = _masks(preset.mask_side, *tested)
-    own |= _regions(*results, has_masks=masks is not None)
     if masks is not None:
         heat = [result.heat_maps.grid(row) for result in results for row in range(len(result.id))]
         own["pixel_auroc"] = _pixel_auroc(heat, masks)
-        rival["pixel_auroc"] = _pixel_auroc(list(distances.reshape(-1, *heat[0].shape)), masks)
+        heat = [neighbours.distances(x).reshape(heat[0].shape) for x in np.concatenate(patches)]
+        rival["pixel_auroc"] = _pixel_auroc(heat, masks)
+    if preset.dirt:
+        planted = [name for name in fitted.ids if name.startswith("test/")]
+        return [own | {"named": float(np.isin(planted, detector.strangers[:10]).mean())}, rival]
+    own |= _regions(results, has_masks=masks is not None)
     return [own, rival, *_with_known(preset.known, detector, results, seed)]
 
 
-def _regions(ordinary: Result, outliers: Result, has_masks: bool) -> Row:
-    marked = [
-        [row for row in range(len(result.id)) if result.regions(row)]
-        for result in (ordinary, outliers)
-    ]
-    found = {
-        "marked_ordinary": len(marked[0]) / len(ordinary.id),
-        "marked": len(marked[1]) / len(outliers.id),
-    }
-    if not (has_masks and marked[1]):
+def _regions(results: list[Result], has_masks: bool) -> Row:
+    ordinary, outliers = (x.heat_maps.peaks > x.heat_maps.threshold(MASK_LEVEL) for x in results)
+    found = {"marked_ordinary": float(ordinary.mean()), "marked": float(outliers.mean())}
+    if not (has_masks and outliers.any()):
         return found
     ious = []
-    for row in marked[1]:
-        mask = outliers.mask(row)
-        truth = _true_mask(outliers.evidence.inputs, row, mask.shape)
+    for row in np.flatnonzero(outliers).tolist():
+        mask = results[1].mask(row, MASK_LEVEL)
+        truth = _true_mask(results[1].evidence.inputs, row, mask.shape)
         ious.append(np.sum(mask & truth) / np.sum(mask | truth))
     return found | {"overlaps": float(np.mean(np.greater(ious, 0))), "iou": float(np.mean(ious))}
 

@@ -15,7 +15,8 @@ from bnnood.runtime.errors import BnnoodError
 
 Size = tuple[int, int]
 
-_LIKE_ASPECT = 1.2
+_LIKE_ASPECT = 1.08
+_LONG_ASPECT = 1.6
 _MOST_OVERVIEW_ASPECT = 16
 _DETAIL_AREA = 448**2
 _MOST_DETAIL_AREA = 896**2
@@ -30,11 +31,12 @@ _MARGIN = 2
 
 
 def typical_size(sizes: Sequence[Size]) -> Size:
-    """Images that share no aspect ratio count as squares."""
+    """Images count as squares unless most share an aspect ratio, or are long in the same way."""
     heights, widths = np.transpose(sizes).astype(float)
     side = np.sqrt(np.median(heights * widths))
     low, aspect, high = np.quantile(heights / widths, [0.15, 0.5, 0.85], method="nearest")
-    stretch = np.sqrt(aspect) if high <= _LIKE_ASPECT * low else 1
+    is_shared = high <= _LIKE_ASPECT * low or max(low, 1 / high) >= _LONG_ASPECT
+    stretch = np.sqrt(aspect) if is_shared else 1
     return round(side * stretch), round(side / stretch)
 
 

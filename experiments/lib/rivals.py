@@ -73,28 +73,40 @@ def isolation_forest(fitted: np.ndarray, *tested: np.ndarray, seed: int) -> Scor
     return Scores(calibration, *(-forest.score_samples(rows) for rows in tested))
 
 
-def patch_neighbours(
-    fitted: np.ndarray, *tested: np.ndarray, seed: int
-) -> tuple[Scores, np.ndarray]:
-    """AnomalyDINO's score, from `(images, patches, width)`; and the tested images' patch distances.
+class PatchNeighbours:
+    """AnomalyDINO, on `(images, patches, width)`.
 
-    It is the mean cosine distance of an image's worst 1% of patches from a random bank.
+    The score is the mean cosine distance of an image's worst 1% of patches from a random bank.
     """
-    images, per_image, width = fitted.shape
-    chosen = np.random.default_rng(seed).permutation(images * per_image)[:_PATCH_BANK]
-    bank = fitted.reshape(-1, width)[chosen].astype(np.float32)
-    donors = chosen // per_image
 
-    def distances(image: np.ndarray, own: int = -1) -> np.ndarray:
-        similarity = bank @ image.astype(np.float32).T
-        similarity[donors == own] = -1
+    def __init__(self, fitted: np.ndarray, seed: int) -> None:
+        images, per_image, width = fitted.shape
+        chosen = np.random.default_rng(seed).permutation(images * per_image)[:_PATCH_BANK]
+        self.fitted = fitted
+        self.bank = fitted.reshape(-1, width)[chosen].astype(np.float32)
+        self.donors = chosen // per_image
+        self.worst = max(1, round(_WORST_SHARE * per_image))
+
+    def scores(self, *tested: np.ndarray) -> Scores:
+        calibration = [self._score(image, row) for row, image in enumerate(self.fitted)]
+        others = ([self._score(image, -1) for image in group] for group in tested)
+        return Scores(*map(np.array, (calibration, *others)))
+
+    def distances(self, patches: np.ndarray, own: int = -1, size: int = _PATCH_BANK) -> np.ndarray:
+        """From the first `size` of the bank, less the patches of the fitted image `own`."""
+        similarity = self.bank[:size] @ patches.astype(np.float32).T
+        similarity[self.donors[:size] == own] = -1
         return 1 - similarity.max(axis=0)
 
-    maps = [np.stack([distances(image, row) for row, image in enumerate(fitted)])]
-    maps += [np.stack([distances(image) for image in group]) for group in tested]
-    worst = max(1, round(_WORST_SHARE * per_image))
-    scores = (np.sort(group, axis=1)[:, -worst:].mean(axis=1) for group in maps)
-    return Scores(*scores), np.concatenate(maps[1:])
+    def _score(self, image: np.ndarray, own: int) -> float:
+        """A part of the bank gives upper bounds, so few patches need to meet all of it."""
+        bounds = self.distances(image, own, _PATCH_BANK // 10)
+        worst = np.zeros(self.worst)
+        for rows in np.array_split(np.argsort(-bounds), max(1, len(image) // 32)):
+            if bounds[rows[0]] <= worst[0]:
+                break
+            worst = np.sort(np.r_[worst, self.distances(image[rows], own)])[-self.worst :]
+        return float(worst.mean())
 
 
 def _neighbour_distances(

@@ -27,6 +27,7 @@ def test_images_keep_their_shape_within_a_budget(own, overview, detail):
 
 def test_only_a_shape_that_most_images_share_is_kept():
     assert resolution.typical_size([(100, 400)] * 20 + [(400, 100)]) == (100, 400)
+    assert resolution.typical_size([(100, 300), (100, 400), (100, 600)] * 7) == (100, 400)
     assert resolution.typical_size([(100, 400), (400, 100)] * 10) == (200, 200)
 
 
