@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Literal, NamedTuple
+from itertools import compress
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import scipy  # Its parts load on first use.
 
+from bnnood.ood.scoring.changes import Change, Legend, Yardstick, noise_of, strongest
 from bnnood.runtime.errors import listed
 from bnnood.runtime.tiles import join_rows
 from bnnood.stats import dependent_means, permutation
@@ -23,6 +25,9 @@ _MARGIN = 4
 _USUAL_SHARE = 0.8
 _FEW_PERMUTATIONS = 100
 _MANY_UNFAMILIAR = 0.25
+_NEARLY_ALL = 0.8
+_MOST_FLAGGED = 0.5
+"""Of a batch, at 5%. Ordinary inputs in any mix are not flagged so often."""
 _FEW_EXTREME = 0.06
 """Of a batch, beyond the top 1% of ordinary scores. Hard classes alone may put that many there."""
 
@@ -40,6 +45,27 @@ class Shift(NamedTuple):
     """The evidence for the cause, in plain words."""
     columns: tuple[str, ...] = ()
     """In a table, those that have changed, most of all first."""
+    size: float = 0.0
+    """How far the batch's mean has moved, in standard deviations. With no shift it is about 0."""
+    changes: tuple[Change, ...] = ()
+    """The rows of `to_frame`."""
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={getattr(self, name)!r}" for name in self._fields if name != "changes")
+        return f"Shift({', '.join(shown)})"
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each column of a table and each class, most changed first.
+
+        `before`, `now` and `change` are in the column's own units, or are shares. `effect` is the
+        move in standard deviations, and `spread` the ratio of the two standard deviations.
+        """
+        import pandas
+
+        index = pandas.Index([change.name for change in self.changes])
+        frame = pandas.DataFrame(list(self.changes), index, Change._fields)
+        frame.insert(Change._fields.index("effect"), "change", frame["now"] - frame["before"])
+        return frame
 
 
 class Sample(NamedTuple):
@@ -64,6 +90,7 @@ class Names(NamedTuple):
     classes: np.ndarray | None = None
     columns: Sequence[str] | None = None
     """For each column of the points, if they are a table's."""
+    legend: Legend | None = None
 
 
 class Related(NamedTuple):
@@ -85,7 +112,6 @@ class _Evidence(NamedTuple):
     spread: np.ndarray
     column_p_values: np.ndarray
     """For each column, allowing for how many there are."""
-    column_sizes: np.ndarray
     distance: float = 0.0
     """The squared distance between the two sides' mean ranks, less what chance gives."""
 
@@ -126,12 +152,48 @@ def narrowed(points: np.ndarray) -> np.ndarray:
 
 
 def compare_batch(
-    ordinary: Side, batch: Side, names: Names, is_cross_fitted: bool, related: Related | None = None
+    ordinary: Side,
+    batch: Side,
+    names: Names,
+    is_cross_fitted: bool,
+    related: Related | None = None,
+    flagged: float = 0.0,
+) -> Shift:
+    """`flagged` is the share of the batch whose own p-values are at most 5%."""
+    ordinary, batch = _in_order(ordinary), _in_order(batch)
+    yardstick = Yardstick(measured(ordinary), ordinary.classes, names.legend, names.classes)
+    standardised = yardstick.standardised(measured(batch))
+    changes = yardstick.changes(yardstick.moments(batch.points, standardised, batch.classes))
+    order = [changes[place].name for place in strongest(changes)]
+    shift = _test(ordinary, batch, names, is_cross_fitted, related, flagged, order)
+
+    sampled = len(ordinary.scores), len(batch.scores)
+    spans, sizes = related or (None, sampled)
+    places = strongest(changes, "class" if shift.cause == "class mix" else "column")
+    return shift._replace(
+        size=yardstick.size(standardised, noise_of(sizes, sampled, spans)),
+        changes=tuple(changes[place] for place in places),
+    )
+
+
+def measured(side: Side) -> np.ndarray:
+    """What the size of a shift is measured in: the points, or without any the scores."""
+    return side.points if side.points.shape[1] else side.scores[:, None]
+
+
+def _test(
+    ordinary: Side,
+    batch: Side,
+    names: Names,
+    is_cross_fitted: bool,
+    related: Related | None,
+    flagged: float,
+    most_changed: Sequence[str],
 ) -> Shift:
     """Cross-fitted scores run a little high, so a batch that scores lower is then no news."""
     if len(batch.scores) < FEWEST_INPUTS:
         return Shift(1.0, None, f"a test takes at least {FEWEST_INPUTS} inputs")
-    pooled = join_rows([_in_order(ordinary), _in_order(batch)])
+    pooled = join_rows([ordinary, batch])
     is_batch = np.arange(len(pooled.scores)) >= len(ordinary.scores)
     weigh: _Weigh = partial(_weigh, is_cross_fitted=is_cross_fitted)
     if related is not None:
@@ -141,7 +203,8 @@ def compare_batch(
     if p > CAUSE_LEVEL:
         return Shift(p, None, "")
     within = found
-    if np.ptp(pooled.classes):
+    # Inputs that are far from every class are assigned to one all the same, which means nothing.
+    if np.ptp(pooled.classes) and flagged <= _MOST_FLAGGED:
         within = weigh(pooled, is_batch, pooled.classes)
         # Wrongly assigned inputs leave some difference within the classes, even under a pure mix.
         extreme = np.mean(batch.scores > np.quantile(ordinary.scores, 0.99))
@@ -150,12 +213,17 @@ def compare_batch(
         if p_value(found.mix) <= CAUSE_LEVEL and (is_all_mix or is_mostly_mix):
             return Shift(p, "class mix", _mix_in_words(ordinary, batch, names))
 
-    columns = _changed_columns(within, names)
+    columns = _changed_columns(within, names, most_changed)
     beyond = np.mean(batch.scores > np.quantile(ordinary.scores, 0.95, method="higher"))
-    is_confined = bool(columns) and 2 * len(columns) <= len(set(names.columns or ()))
     if p_value(within.unusual) <= CAUSE_LEVEL:
-        are_many = beyond >= _MANY_UNFAMILIAR
-        is_explained = not is_confined if are_many else _rest_is_ordinary(weigh, pooled, is_batch)
+        if beyond < _MANY_UNFAMILIAR:
+            is_explained = _rest_is_ordinary(weigh, pooled, is_batch)
+        elif columns:  # Columns that moved in all the rows are the better account.
+            is_confined = 2 * len(columns) <= len(set(names.columns or ()))
+            has_rest = beyond <= _NEARLY_ALL and not is_confined
+            is_explained = has_rest and _rest_is_ordinary(weigh, pooled, is_batch)
+        else:
+            is_explained = True
         if is_explained:
             detail = f"{beyond:.0%} of the batch is as unusual as the top 5% of ordinary inputs"
             return Shift(p, "unfamiliar inputs", detail, columns)
@@ -193,7 +261,7 @@ def _weigh(
 
     nothing = np.zeros_like(unusual)
     if not np.ptp(pooled.points, axis=0).any():
-        return _Evidence(unusual, familiar, mix, nothing, nothing, np.empty(0), np.empty(0))
+        return _Evidence(unusual, familiar, mix, nothing, nothing, np.empty(0))
     plain_ranks = permutation.standard_ranks(pooled.points)
     distances = np.sum((members[:_FEW_PERMUTATIONS] @ plain_ranks) ** 2, axis=1)
     distance = float(distances[0] - distances[1:].mean())
@@ -202,7 +270,7 @@ def _weigh(
     spread, widened = _compare_means(members, _within(np.abs(ranks), strata))
     sizes = np.maximum(moved, widened)
     column_p_values = permutation.rank_p_values(sizes.max(axis=1), sizes[0])
-    return _Evidence(unusual, familiar, mix, location, spread, column_p_values, moved[0], distance)
+    return _Evidence(unusual, familiar, mix, location, spread, column_p_values, distance)
 
 
 def _weigh_related(
@@ -233,7 +301,7 @@ def _weigh_related(
     location, spread = in_any_column(moved), in_any_column(widened)
     distance = float(np.sum(moved[0] ** 2) - moved.shape[1])
     familiar = np.zeros_like(unusual)
-    return _Evidence(unusual, familiar, mix, location, spread, column_p_values, moved[0], distance)
+    return _Evidence(unusual, familiar, mix, location, spread, column_p_values, distance)
 
 
 def _compare_means(members: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -260,12 +328,12 @@ def _rest_is_ordinary(weigh: _Weigh, pooled: Side, is_batch: np.ndarray) -> bool
     return p_value(found.location + found.spread / 2) > _RESIDUAL_LEVEL
 
 
-def _changed_columns(found: _Evidence, names: Names) -> tuple[str, ...]:
+def _changed_columns(found: _Evidence, names: Names, order: Sequence[str]) -> tuple[str, ...]:
+    """Ranks cannot tell a large move from a huge one, so the `order` comes from elsewhere."""
     if names.columns is None:
         return ()
-    order = np.lexsort((-found.column_sizes, found.column_p_values))
-    changed = order[found.column_p_values[order] <= CAUSE_LEVEL]
-    return tuple(dict.fromkeys(names.columns[column] for column in changed))
+    changed = set(compress(names.columns, found.column_p_values <= CAUSE_LEVEL))
+    return tuple(name for name in dict.fromkeys(order) if name in changed)
 
 
 def _mix_in_words(ordinary: Side, batch: Side, names: Names) -> str:
