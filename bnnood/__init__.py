@@ -8,6 +8,7 @@ from bnnood.runtime.exports import lazy_exports
 if TYPE_CHECKING:
     from bnnood import eeg, nn, sklearn, stats, training
     from bnnood.auditing.run import Audit, audit
+    from bnnood.monitoring.monitor import Monitor
     from bnnood.nn.sampler import Output
     from bnnood.noisy.bundl import bundl_loss, bundl_multiclass_loss, bundl_uncertainty
     from bnnood.noisy.own_model import train_bundl
@@ -24,6 +25,7 @@ __all__ = [
     "BnnoodError",
     "BnnoodWarning",
     "Detector",
+    "Monitor",
     "Output",
     "Result",
     "arht_test",
@@ -49,6 +51,7 @@ __getattr__ = lazy_exports(
     {
         "Audit": "auditing.run",
         "Detector": "ood.detector",
+        "Monitor": "monitoring.monitor",
         "Output": "nn.sampler",
         "Result": "ood.scoring.result",
         "arht_test": "stats.two_sample",

@@ -15,7 +15,7 @@ import bnnood
 
 PACKAGE = Path(bnnood.__file__).parent
 ORDER = ["runtime", "stats", "nn", "training", "data", "features", "report", "noisy", "ood"]
-ORDER += ["auditing", "eeg", "cli"]
+ORDER += ["monitoring", "auditing", "eeg", "cli"]
 
 
 def imported_modules(source, package):

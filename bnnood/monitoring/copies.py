@@ -1,0 +1,66 @@
+"""Which inputs of a stream repeat an earlier one, in their own batch or in one before."""
+
+from typing import Self
+
+import numpy as np
+
+from bnnood.monitoring.baseline import SKETCH_WIDTH
+from bnnood.runtime.storage import Tree
+
+REMEMBERED_KEYS = 2**16
+"""At least, and at most twice as many."""
+REMEMBERED_SKETCHES = 1024
+_BLOCK = 64
+_IS_EARLIER = np.tri(_BLOCK, k=-1, dtype=bool)
+
+
+class RecentInputs:
+    """Its size has a limit, and so has the work for each input."""
+
+    def __init__(self) -> None:
+        self._older: set[int] = set()
+        self._newer: set[int] = set()
+        self._sketches = np.empty((0, SKETCH_WIDTH), np.float32)
+
+    def are_new(self, keys: np.ndarray) -> np.ndarray:
+        """Whether each is no exact copy. They are remembered."""
+        if len(self._newer) + len(keys) > REMEMBERED_KEYS:
+            self._older, self._newer = self._newer, set()
+        older, newer = self._older, self._newer
+        is_new = []
+        for key in keys.tolist():
+            is_new.append(key not in newer and key not in older)
+            newer.add(key)
+        return np.array(is_new)
+
+    def are_apart(self, sketches: np.ndarray, reach: float) -> np.ndarray:
+        """Whether each has no earlier input within `reach`. Those that have none are remembered."""
+        pool = np.concatenate([self._sketches, sketches])
+        known = len(self._sketches)
+        # |a - b| < reach where a.b - |b|^2 / 2 > (|a|^2 - reach^2) / 2, which one product gives.
+        halves = np.einsum("ij,ij->i", pool, pool) / 2
+        others = np.vstack([pool.T, -halves])
+        queries = np.ones((len(sketches), SKETCH_WIDTH + 1), np.float32)
+        queries[:, :-1] = sketches
+        closest = np.empty(len(sketches), np.float32)
+        for start in range(0, len(sketches), _BLOCK):
+            block = queries[start : start + _BLOCK]
+            size = len(block)
+            closeness = block @ others[:, : known + start + size]
+            closeness[:, -size:][~_IS_EARLIER[:size, :size]] = -np.inf
+            closest[start : start + size] = closeness.max(axis=1)
+        is_apart = closest <= halves[known:] - reach**2 / 2
+        kept = np.concatenate([self._sketches, sketches[is_apart]])
+        self._sketches = kept[-REMEMBERED_SKETCHES:]
+        return is_apart
+
+    def to_tree(self) -> Tree:
+        older, newer = (np.sort(np.fromiter(x, np.uint64)) for x in (self._older, self._newer))
+        return {"older": older, "newer": newer, "sketches": self._sketches}
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        recent = cls()
+        recent._older, recent._newer = set(tree["older"].tolist()), set(tree["newer"].tolist())
+        recent._sketches = tree["sketches"]
+        return recent
