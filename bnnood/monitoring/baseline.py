@@ -13,12 +13,16 @@ from bnnood.ood.scoring.shift import MOST_COLUMNS, Side
 from bnnood.stats import betting
 from bnnood.stats.permutation import standard_ranks
 
-MOST_INPUTS = 1000
+MOST_INPUTS = 500
 """Of a batch, no more count as evidence."""
 SKETCH_WIDTH = 8
 _SURVEYED = 500
 _LONGEST_STEP = 0.99
 """A quantile. Longer steps are cut to it, so that a wild score does not decide their mean."""
+_CHANCE_NEIGHBOURS = 1e-4
+"""About the most that an unrelated pair's chance of passing for near copies may be."""
+_CROSS_FITTED_INPUTS = 30
+"""Cross-fitted scores share their reference, so they vary more as a set: twice, at this size."""
 _KEY_VALUES = 0.01
 """Of the rows. A sorted column with fewer values is a category."""
 
@@ -52,6 +56,7 @@ class Baseline:
         self.size = len(calibration.scores)
         thinning = self.size / len(sample.scores)
         self.span = max(calibration.span, 1 + (_span_in_order(sample) - 1) * thinning)
+        self._margin = 1 + _CROSS_FITTED_INPUTS / self.size * bool(calibration.is_cross_fitted)
         self._is_per_class = calibration.is_per_class
         strata = calibration.strata if self._is_per_class else np.full(self.size, POOLED)
         assert strata is not None
@@ -78,24 +83,29 @@ class Baseline:
     def prices(self, chance: float) -> np.ndarray:
         """`(strata, powers)`. The last stratum is for a class that has no calibration input."""
         each = chance / len(self._scores)
-        own = [betting.prices(len(scores), self.span, each) for scores in self._scores]
+        own = [betting.prices(len(x), self.span * self._margin, each) for x in self._scores]
         return np.array([*own, np.ones(len(betting.POWERS))])
 
     def draws(self, batch: Side, keys: np.ndarray, standardised: np.ndarray, count: int) -> Draws:
         """`batch` is a sample of `count` inputs."""
         used = min(len(keys), MOST_INPUTS)
-        rows = np.arange(used) * len(keys) // used
+        rows = slice(None) if used == len(keys) else np.arange(used) * len(keys) // used
         scores = batch.scores[rows]
-        classes = batch.classes[rows] if self._is_per_class else np.full(used, POOLED)
-        ranks, strata = np.ones(used), np.full(used, -1)
-        for stratum in np.flatnonzero(np.isin(self._classes, classes)):
-            is_own, ordinary = classes == self._classes[stratum], self._scores[stratum]
-            ranks[is_own] = np.searchsorted(ordinary, scores[is_own]) / len(ordinary)
-            strata[is_own] = stratum
+        ranks, strata = self._ranks(scores, batch.classes[rows])
         sketches = (standardised[rows] @ self._projection).astype(np.float32)
         # A sample has fewer of each input's relatives than the whole has.
         span = 1 + (self.span - 1) * used / count
         return Draws(scores, ranks, strata, keys[rows], sketches, used / span)
+
+    def _ranks(self, scores: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if not self._is_per_class:
+            return self._scores[0].searchsorted(scores) / self.size, np.zeros(len(scores), int)
+        ranks, strata = np.ones(len(scores)), np.full(len(scores), -1)
+        for stratum in np.flatnonzero(np.isin(self._classes, classes)):
+            is_own, ordinary = classes == self._classes[stratum], self._scores[stratum]
+            ranks[is_own] = ordinary.searchsorted(scores[is_own]) / len(ordinary)
+            strata[is_own] = stratum
+        return ranks, strata
 
 
 def keys_of(side: Side) -> np.ndarray:
@@ -126,4 +136,5 @@ def _reach_of_copies(sketches: np.ndarray, span: float) -> float:
     """A small share of the usual distance to the nearest input that is no relative."""
     distances = np.sort(scipy.spatial.distance.cdist(sketches, sketches), axis=1)
     neighbour = min(round(2 * span) - 1, len(sketches) // 4)
-    return NEAR_GAP * float(np.median(distances[:, neighbour]))
+    usual, rare = np.quantile(distances[:, neighbour], [0.5, _CHANCE_NEIGHBOURS * len(sketches)])
+    return float(min(NEAR_GAP * usual, rare))

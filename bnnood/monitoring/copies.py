@@ -11,7 +11,7 @@ REMEMBERED_KEYS = 2**16
 """At least, and at most twice as many."""
 REMEMBERED_SKETCHES = 1024
 _BLOCK = 64
-_IS_EARLIER = np.tri(_BLOCK, k=-1, dtype=bool)
+_UNLESS_EARLIER = np.triu(np.full((_BLOCK, _BLOCK), -np.inf, np.float32))
 
 
 class RecentInputs:
@@ -27,8 +27,13 @@ class RecentInputs:
         if len(self._newer) + len(keys) > REMEMBERED_KEYS:
             self._older, self._newer = self._newer, set()
         older, newer = self._older, self._newer
+        listed = keys.tolist()
+        distinct = set(listed)
+        if len(distinct) == len(keys) and distinct.isdisjoint(older) and distinct.isdisjoint(newer):
+            newer |= distinct
+            return np.ones(len(keys), bool)
         is_new = []
-        for key in keys.tolist():
+        for key in listed:
             is_new.append(key not in newer and key not in older)
             newer.add(key)
         return np.array(is_new)
@@ -39,7 +44,7 @@ class RecentInputs:
         known = len(self._sketches)
         # |a - b| < reach where a.b - |b|^2 / 2 > (|a|^2 - reach^2) / 2, which one product gives.
         halves = np.einsum("ij,ij->i", pool, pool) / 2
-        others = np.vstack([pool.T, -halves])
+        others = np.concatenate([pool.T, -halves[None]])
         queries = np.ones((len(sketches), SKETCH_WIDTH + 1), np.float32)
         queries[:, :-1] = sketches
         closest = np.empty(len(sketches), np.float32)
@@ -47,7 +52,7 @@ class RecentInputs:
             block = queries[start : start + _BLOCK]
             size = len(block)
             closeness = block @ others[:, : known + start + size]
-            closeness[:, -size:][~_IS_EARLIER[:size, :size]] = -np.inf
+            closeness[:, -size:] += _UNLESS_EARLIER[:size, :size]
             closest[start : start + size] = closeness.max(axis=1)
         is_apart = closest <= halves[known:] - reach**2 / 2
         kept = np.concatenate([self._sketches, sketches[is_apart]])

@@ -17,7 +17,7 @@ from bnnood.ood.scoring.shift import Side, measured, sample_of
 from bnnood.runtime import places, storage
 
 FLAG_LEVEL = 0.05
-_ODDITIES = 4
+_ODDITIES = 3
 """The most that one batch adds."""
 _THUMBNAIL_SIDE = 128
 _LONGEST_TEXT = 300
@@ -57,9 +57,11 @@ class Observer:
         legend = None
         if is_frozen(detector.state):
             legend = Legend.of(detector.source, sample.points.shape[1])
-        self._compared = slice(None) if legend is None else legend.compared
+        self._compared: slice | np.ndarray = slice(None if self._has_points else 0)
+        if legend is not None and len(legend.compared) < sample.points.shape[1]:
+            self._compared = legend.compared
         self._spans = calibration.spans
-        if self._spans is not None and self._has_points:
+        if self._spans is not None:
             self._spans = np.r_[self._spans[0], self._spans[1:][self._compared]]
         self._sampled = len(sample.scores)
 
@@ -85,15 +87,14 @@ class Observer:
             digest=self._digest(keys if len(keys) == count else result.score),
             inputs=count,
             flagged=int(np.count_nonzero(result.p_value <= self.flag_level)),
-            size=self.yardstick.size(standardised, noise),
+            size=self.yardstick.ruler.distance(standardised, noise),
             moments=self.yardstick.moments(points, standardised, batch.classes),
             oddities=_oddities(result),
             draws=self.baseline.draws(batch, keys, standardised, count),
         )
 
     def _measured(self, side: Side) -> np.ndarray:
-        width = None if self._has_points else 0
-        return measured(side._replace(points=side.points[:, self._compared][:, :width]))
+        return measured(Side(side.scores, side.classes, side.points[:, self._compared]))
 
     def _digest(self, values: np.ndarray) -> int:
         """Where inputs repeat by nature, two batches can hold the same ones in another order."""

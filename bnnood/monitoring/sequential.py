@@ -20,6 +20,10 @@ LONGEST_SPAN = 100
 _STEP_MEMORY = 1000
 """In inputs."""
 _BATCH_MEMORY = 100
+_PRIOR_CORRELATION = 0.05
+"""Of a batch's inputs, until batches have been compared. The first is worth 20 inputs at most."""
+_FEW_COMPARISONS = 2
+"""The measured correlation is doubled after this many, since so few may understate it."""
 _RANK_VARIANCE = 1 / 12
 _LARGEST_LOG = 690.0
 _TINY = 1e-12
@@ -34,6 +38,8 @@ class Likeness(NamedTuple):
     shared: np.ndarray
     """Over `pairs`, it is the correlation of two inputs of one batch."""
     pairs: np.ndarray
+    comparisons: np.ndarray
+    """How many times a batch was compared with the one before."""
     last_mean: np.ndarray
     """Of the last batch's ranks."""
     last_count: np.ndarray
@@ -88,11 +94,13 @@ class SequentialTest:
             is_new[1] = self._recent.are_new(draws.keys)
             is_new[2] = is_new[1] & self._recent.are_apart(draws.sketches, baseline.reach)
         longest = max(count, LONGEST_SPAN)
-        counts = is_new.sum(axis=1)
-        spans = np.maximum(self._spans_in_order(draws, is_new), self._spans_of_batches(counts))
+        spans = self._spans_in_order(draws, is_new)
+        if count > 1:
+            counts = is_new.sum(axis=1)
+            spans = np.maximum(spans, self._spans_of_batches(counts))
+            self._note_batch(is_new @ draws.ranks / np.maximum(counts, 1), counts)
         spans = np.minimum(np.maximum(spans, least_span), longest)
         spans[0] = 1  # The plain reading adapts to nothing, which keeps its proof exact.
-        self._note_batch(is_new @ draws.ranks / np.maximum(counts, 1), counts)
         weights = 1 / np.where(is_new, spans[:, None], longest)
         return weights * np.minimum(draws.most / weights.sum(axis=1, keepdims=True), 1)
 
@@ -115,8 +123,11 @@ class SequentialTest:
 
     def _spans_of_batches(self, counts: np.ndarray) -> np.ndarray:
         """From how much earlier batches differed as wholes: Kish's design effect."""
-        correlation = self._likeness.shared / (self._likeness.pairs + _TINY)
-        return 1 + (counts - 1) * np.maximum(correlation, 0)
+        known = self._likeness
+        margin = 1 + _FEW_COMPARISONS / (known.comparisons + _TINY)
+        measured = margin * known.shared / (known.pairs + _TINY)
+        prior = _PRIOR_CORRELATION / (1 + known.comparisons)
+        return 1 + (counts - 1) * np.maximum(measured, prior)
 
     def _note_batch(self, means: np.ndarray, counts: np.ndarray) -> None:
         before = self._likeness
@@ -128,6 +139,7 @@ class SequentialTest:
         self._likeness = before._replace(
             shared=kept * before.shared + weight * excess,
             pairs=kept * before.pairs + weight * (2 - noise),
+            comparisons=before.comparisons + (weight > 0),
             last_mean=means,
             last_count=counts,
         )

@@ -14,6 +14,7 @@ POWERS = np.array([1, 8, 64])
 """The first sees a small rise of all scores, and the last a few very high ones."""
 STAKES = np.array([0.02, 0.1, 0.4, 0.8])
 BETS = len(POWERS) * len(STAKES)
+_STAKE_OF_BET = np.tile(STAKES, len(POWERS))
 _HORIZONS = (3, 300, 30_000)
 """In batches. A third of the money is spread over about as many starts."""
 _DUAL_GRID = 1 + np.geomspace(1e-6, 1e3, 64)
@@ -50,7 +51,7 @@ def prices(size: int, span: float, chance: float) -> np.ndarray:
 def log_returns(ranks: np.ndarray, price: np.ndarray) -> np.ndarray:
     """`(inputs, BETS)`. `price` is `(powers,)`, or has a row for each input."""
     profits = ranks[:, None] ** POWERS / price - 1
-    return np.log1p(profits[:, :, None] * STAKES).reshape(len(ranks), BETS)
+    return np.log(1 + profits.repeat(len(STAKES), axis=1) * _STAKE_OF_BET)
 
 
 def no_wealth(*shape: int) -> Wealth:

@@ -8,7 +8,7 @@ import numpy as np
 from bnnood.features.columns import robust_scaling
 from bnnood.features.source import Source
 from bnnood.features.table import TableSource
-from bnnood.stats.effect_size import Ruler, damped, undamped
+from bnnood.stats.effect_size import Ruler, column_means, damped, undamped
 
 _LEAST_SCALE = 0.2
 """Of a column, relative to the usual one, or of a share. A share of 4% has this scale."""
@@ -94,7 +94,7 @@ class Legend(NamedTuple):
     def means(self, points: np.ndarray) -> np.ndarray:
         """In the user's units, without the gaps. NaN for a column of gaps alone."""
         scale, centre, knee, median = self.coding
-        means = points.mean(axis=0, dtype=np.float64) * scale + centre
+        means = column_means(points) * scale + centre
         skewed = np.flatnonzero(knee)
         if len(skewed):
             tamed = (points[:, skewed] * scale[skewed] + centre[skewed]).clip(-300, 300)
@@ -133,26 +133,24 @@ class Yardstick:
         usual = np.median(scale[scale > 0]) if legend is None and scale.any() else 1
         self._scale = np.maximum(scale, _LEAST_SCALE * usual).astype(np.float32)
         ordinary = self.standardised(points)
-        self._mean = undamped(ordinary.mean(axis=0, dtype=np.float64))
-        self._ruler = Ruler.of(ordinary)
+        self.ruler = Ruler.of(ordinary)
         self._ordinary = self.moments(points, ordinary, classes)
         self.width = len(self._ordinary.value)
 
     def standardised(self, points: np.ndarray) -> np.ndarray:
         return damped((points.clip(-_LARGEST, _LARGEST) - self._centre) / self._scale)
 
-    def size(self, standardised: np.ndarray, noise: float) -> float:
-        difference = undamped(standardised.mean(axis=0, dtype=np.float64)) - self._mean
-        return self._ruler.distance(difference, noise)
-
     def moments(self, points: np.ndarray, standardised: np.ndarray, classes: np.ndarray) -> Moments:
         count = len(self._labels)
         shares = np.bincount(classes, minlength=count)[:count] / len(classes)
         if self._legend is None:
             return Moments(shares, shares, shares)
-        first = standardised.mean(axis=0, dtype=np.float64)
-        second = np.square(standardised).mean(axis=0, dtype=np.float64)
-        return Moments(*(np.append(x, shares) for x in (self._legend.means(points), first, second)))
+        columns = (
+            self._legend.means(points),
+            column_means(standardised),
+            column_means(np.square(standardised)),
+        )
+        return Moments(*(np.concatenate([x, shares]) for x in columns))
 
     def changes(self, batch: Moments) -> list[Change]:
         """One for each entry of `batch`."""
@@ -166,7 +164,9 @@ class Yardstick:
         numbers = np.c_[self._ordinary.value, batch.value, self.effects(batch), spreads]
         return [
             Change(name, kind, measure, *row)
-            for name, kind, measure, row in zip(names, kinds, measures, numbers.tolist(), strict=True)
+            for name, kind, measure, row in zip(
+                names, kinds, measures, numbers.tolist(), strict=True
+            )
         ]
 
     def effects(self, batch: Moments) -> np.ndarray:

@@ -171,7 +171,7 @@ def compare_batch(
     spans, sizes = related or (None, sampled)
     places = strongest(changes, "class" if shift.cause == "class mix" else "column")
     return shift._replace(
-        size=yardstick.size(standardised, noise_of(sizes, sampled, spans)),
+        size=yardstick.ruler.distance(standardised, noise_of(sizes, sampled, spans)),
         changes=tuple(changes[place] for place in places),
     )
 
