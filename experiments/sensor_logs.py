@@ -33,7 +33,7 @@ PRESETS = {"laptop": Preset()}
 
 def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
     rows = []
-    paths = find_sets(data_dir, _is_log, ADVICE)
+    paths = find_sets(data_dir, is_log, ADVICE)
     for path in paths:
         name = f"{path.parent.name}/{path.stem}"
         print(name, file=sys.stderr)
@@ -103,7 +103,7 @@ def _compare(fitted: Path, new: Path, seed: int) -> list[Row]:
     return rows
 
 
-def _is_log(path: Path) -> bool:
+def is_log(path: Path) -> bool:
     if path.suffix != ".csv":
         return False
     with path.open("rb") as file:
