@@ -21,6 +21,8 @@ _LONGEST_STEP = 0.99
 """A quantile. Longer steps are cut to it, so that a wild score does not decide their mean."""
 _CHANCE_NEIGHBOURS = 1e-4
 """About the most that an unrelated pair's chance of passing for near copies may be."""
+_FLOAT32_REACH = 0.05
+"""Rounding would swamp the square of a shorter one, as in one or two columns."""
 _CROSS_FITTED_INPUTS = 30
 """Cross-fitted scores share their reference, so they vary more as a set: twice, at this size."""
 _KEY_VALUES = 0.01
@@ -75,6 +77,8 @@ class Baseline:
         self._projection = axes[:width].astype(np.float32)
         surveyed = rng.permutation(len(standardised))[:_SURVEYED]
         self.reach = _reach_of_copies(standardised[surveyed] @ self._projection, self.span)
+        if self.reach < _FLOAT32_REACH:
+            self._projection = axes[:width]
 
         steps = scipy.spatial.distance.pdist(sample.scores[surveyed, None], "cityblock")
         self.longest_step = float(np.quantile(steps, _LONGEST_STEP)) if len(steps) else 0.0
@@ -92,7 +96,7 @@ class Baseline:
         rows = slice(None) if used == len(keys) else np.arange(used) * len(keys) // used
         scores = batch.scores[rows]
         ranks, strata = self._ranks(scores, batch.classes[rows])
-        sketches = (standardised[rows] @ self._projection).astype(np.float32)
+        sketches = standardised[rows] @ self._projection
         # A sample has fewer of each input's relatives than the whole has.
         span = 1 + (self.span - 1) * used / count
         return Draws(scores, ranks, strata, keys[rows], sketches, used / span)
@@ -133,8 +137,15 @@ def _span_in_order(sample: Side) -> float:
 
 
 def _reach_of_copies(sketches: np.ndarray, span: float) -> float:
-    """A small share of the usual distance to the nearest input that is no relative."""
-    distances = np.sort(scipy.spatial.distance.cdist(sketches, sketches), axis=1)
-    neighbour = min(round(2 * span) - 1, len(sketches) // 4)
-    usual, rare = np.quantile(distances[:, neighbour], [0.5, _CHANCE_NEIGHBOURS * len(sketches)])
-    return float(min(NEAR_GAP * usual, rare))
+    """A small share of the usual distance to the nearest input that is no relative.
+
+    In d dimensions, the chance of lying within the share r of a distance falls as r^d.
+    """
+    count = len(sketches)
+    distances = np.median(np.sort(scipy.spatial.distance.cdist(sketches, sketches), axis=1), axis=0)
+    neighbour = min(round(2 * span) - 1, count // 8)
+    usual = float(distances[neighbour])
+    if not usual:
+        return 0.0
+    inverse_dimension = np.log(distances[4 * neighbour] / usual) / np.log(4)
+    return usual * min(NEAR_GAP, (_CHANCE_NEIGHBOURS * count / neighbour) ** inverse_dimension)

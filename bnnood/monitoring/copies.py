@@ -45,9 +45,9 @@ class RecentInputs:
         # |a - b| < reach where a.b - |b|^2 / 2 > (|a|^2 - reach^2) / 2, which one product gives.
         halves = np.einsum("ij,ij->i", pool, pool) / 2
         others = np.concatenate([pool.T, -halves[None]])
-        queries = np.ones((len(sketches), SKETCH_WIDTH + 1), np.float32)
+        queries = np.ones((len(sketches), SKETCH_WIDTH + 1), pool.dtype)
         queries[:, :-1] = sketches
-        closest = np.empty(len(sketches), np.float32)
+        closest = np.empty(len(sketches), pool.dtype)
         for start in range(0, len(sketches), _BLOCK):
             block = queries[start : start + _BLOCK]
             size = len(block)

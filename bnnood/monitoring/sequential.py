@@ -19,6 +19,7 @@ LONGEST_SPAN = 100
 """This many inputs, or a batch if that is more, count as one even if they are all the same."""
 _STEP_MEMORY = 1000
 """In inputs."""
+_FEWEST_PAIRS = 10
 _BATCH_MEMORY = 100
 _PRIOR_CORRELATION = 0.05
 """Of a batch's inputs, until batches have been compared. The first is worth 20 inputs at most."""
@@ -34,7 +35,8 @@ class Likeness(NamedTuple):
 
     steps: np.ndarray
     """The sum of the differences between consecutive scores, fading with age."""
-    step_count: np.ndarray
+    unrelated_steps: np.ndarray
+    """What that would be if the inputs were unrelated."""
     shared: np.ndarray
     """Over `pairs`, it is the correlation of two inputs of one batch."""
     pairs: np.ndarray
@@ -105,7 +107,7 @@ class SequentialTest:
         return weights * np.minimum(draws.most / weights.sum(axis=1, keepdims=True), 1)
 
     def _spans_in_order(self, draws: Draws, is_new: np.ndarray) -> np.ndarray:
-        """From how much closer consecutive scores are than ordinary ones that are unrelated.
+        """From how much closer consecutive scores are than unrelated ones.
 
         A change of their level makes just one long step, so it does not pass for dependence.
         """
@@ -115,10 +117,13 @@ class SequentialTest:
         has_step = is_new[:, len(draws.scores) - len(steps) :]
         counts = has_step.sum(axis=1)
         kept = np.exp(-counts / _STEP_MEMORY)
-        total, count = kept * before.steps + has_step @ steps, kept * before.step_count + counts
-        self._likeness = before._replace(steps=total, step_count=count, last_score=scores[-1:])
+        total = kept * before.steps + has_step @ steps
+        unrelated = kept * before.unrelated_steps + counts * _unrelated_step(draws.scores, baseline)
+        self._likeness = before._replace(
+            steps=total, unrelated_steps=unrelated, last_score=scores[-1:]
+        )
         # In a normal AR(1) series of memory r, the squared ratio is 1 - r.
-        ratio = (total + _TINY) / (count * baseline.mean_step + _TINY)
+        ratio = (total + _TINY) / (unrelated + _TINY)
         return 2 / ratio**2 - 1
 
     def _spans_of_batches(self, counts: np.ndarray) -> np.ndarray:
@@ -156,6 +161,15 @@ class SequentialTest:
         test._likeness = from_tree(Likeness, tree["likeness"])
         test._recent = RecentInputs.from_tree(tree["recent"])
         return test
+
+
+def _unrelated_step(scores: np.ndarray, baseline: Baseline) -> float:
+    """The calibration's, unless the batch is long enough to show that its scores lie closer."""
+    half = len(scores) // 2
+    if half < _FEWEST_PAIRS:
+        return baseline.mean_step
+    own = np.minimum(np.abs(scores[:half] - scores[-half:]), baseline.longest_step).sum() / half
+    return min(baseline.mean_step, float(own) * (1 + LONGEST_SPAN / 2 / len(scores)))
 
 
 def _span_of_ties(keys: np.ndarray, tie_chance: float) -> float:

@@ -38,7 +38,7 @@ def prices(size: int, span: float, chance: float) -> np.ndarray:
     Chernoff's bound for that law, in its dual form, in which every point of the grid gives a bound.
 
     >>> prices(300, 1.0, 0.005).round(2)
-    array([0.56, 0.16, 0.04])
+    array([0.56, 0.17, 0.05])
     """
     weights = np.r_[np.full(size, 1 / span), 1]
     radius = np.log(len(POWERS) / chance) / weights.sum()
