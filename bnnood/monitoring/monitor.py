@@ -185,6 +185,6 @@ def holds_anything(path: PathLike) -> bool:
 
 
 def _checked(level: Any) -> float:
-    if not (isinstance(level, Real) and 1e-12 <= float(level) < 1):
+    if not (isinstance(level, Real) and 1e-9 <= float(level) < 1):
         raise BnnoodError(f"level is {level!r}. Give a number between 0 and 1, such as 0.01.")
     return float(level)

@@ -1,12 +1,13 @@
 """The trend report: four charts over the batches, what has moved, and the oddest inputs."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
-from bnnood.monitoring.trend import BAND, Trend
+from bnnood.monitoring.trend import BAND, Trend, in_words
 from bnnood.report.figures import ORDINARY, UNUSUAL, plain_label
 from bnnood.report.page import figure_url, image_url, write_page
 from bnnood.runtime.storage import PathLike
@@ -38,6 +39,7 @@ def write_trend(trend: Trend, path: PathLike) -> None:
         trend=trend,
         chart=figure_url(trend_figure(trend)) if trend.batches else None,
         band=BAND,
+        in_words=in_words,
         has_measures=bool(trend.changes()),
         moved=trend.moved(),
         oddities=oddities,
@@ -46,7 +48,8 @@ def write_trend(trend: Trend, path: PathLike) -> None:
 
 
 def trend_figure(trend: Trend) -> Figure:
-    changes = dict(list(trend.changes().items())[:_ROWS])
+    stretches = _edges(trend, trend.first_detailed, _MOST_STRETCHES)
+    changes = dict(islice(trend.effects(stretches).items(), _ROWS))
     heights = [2.0, 1.7, 1.5] + [0.45 + 0.21 * len(changes)] * bool(changes)
     figure = Figure(figsize=(9, sum(heights) + 0.3), layout="constrained")
     panels = figure.subplots(len(heights), sharex=True, height_ratios=heights)
@@ -55,7 +58,7 @@ def trend_figure(trend: Trend) -> Figure:
     _plot_share(panels[1], trend, edges)
     _plot_size(panels[2], trend, edges)
     if changes:
-        _plot_changes(panels[3], trend, changes)
+        _plot_changes(panels[3], stretches, changes)
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
         _mark_events(axes, trend)
@@ -130,13 +133,12 @@ def _plot_points(axes: Any, edges: np.ndarray, values: np.ndarray, colours: Any)
     axes.scatter(middles, values, s=7 if len(values) > 60 else 20, c=colours, zorder=3)
 
 
-def _plot_changes(axes: Any, trend: Trend, changes: dict[int, Any]) -> None:
-    edges = _edges(trend, trend.first_detailed, _MOST_STRETCHES)
-    effects = trend.effects(edges)[:, list(changes)].T
+def _plot_changes(axes: Any, edges: np.ndarray, changes: dict[str, np.ndarray]) -> None:
+    effects = np.array(list(changes.values()))
     limit = max(np.quantile(np.abs(effects), 0.99), 1)
     rows = np.arange(len(changes) + 1) - 0.5
     mesh = axes.pcolormesh(edges - 0.5, rows, effects, cmap="RdBu_r", vmin=-limit, vmax=limit)
-    axes.set_yticks(range(len(changes)), [plain_label(x.name) for x in changes.values()], size=9)
+    axes.set_yticks(range(len(changes)), [plain_label(name) for name in changes], size=9)
     axes.invert_yaxis()
     axes.figure.colorbar(mesh, cax=axes.inset_axes((1.01, 0, 0.015, 1)))
     axes.set_title("Columns and classes: the move, in standard deviations", loc="left", fontsize=11)

@@ -1,7 +1,6 @@
 """A history in tables and plain words, for the terminal, the report and programs."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any
 
@@ -20,6 +19,7 @@ _NOTABLE = 0.25
 """In standard deviations."""
 _CLEAR = 3.0
 """In standard errors."""
+_LARGEST_SHOWN = 10**12
 
 
 class Trend:
@@ -35,7 +35,7 @@ class Trend:
         self._yardstick = observer.yardstick
         self._moments, self._oddities = list(history.moments), list(history.oddities)
         self.first_detailed = len(self.batches) - len(self._moments)
-        self.first_recent = self._first_recent()
+        self.first_recent = max(self._first_recent(), self.first_detailed)
 
     @property
     def since(self) -> Batch | None:
@@ -84,25 +84,32 @@ class Trend:
             }
         )
 
-    def effects(self, edges: np.ndarray) -> np.ndarray:
-        """`(stretches, measures)`, of the batches from each edge to the next."""
-        return np.array([self._yardstick.effects(self._pooled(*ends)) for ends in pairwise(edges)])
+    def effects(self, edges: np.ndarray) -> dict[str, np.ndarray]:
+        """For each column and class, its move in each stretch of batches from an edge to the next.
 
-    def changes(self) -> dict[int, Change]:
-        """Over the recent batches, most changed first, by their place in `effects`."""
+        Those that have moved lately come first, and then those that moved most at any time.
+        """
+        pooled = [self._pooled(*ends) for ends in pairwise(edges)]
+        effects = np.array([self._yardstick.effects(moments) for moments in pooled]).T
+        names = [change.name for change in self._yardstick.changes(pooled[0])]
+        rows: dict[str, np.ndarray] = {}
+        for place in np.argsort(-np.sum(effects**2, axis=1)).tolist():
+            rows.setdefault(names[place], effects[place])
+        return {change.name: rows[change.name] for change in self.moved()} | rows
+
+    def changes(self) -> list[Change]:
+        """Over the recent batches, most changed first."""
         if self.latest is None:
-            return {}
-        first = max(self.first_recent, self.first_detailed)
-        changes = self._yardstick.changes(self._pooled(first, len(self.batches)))
-        places = sorted(strongest(changes), key=lambda place: -changes[place].strength)
-        return {place: changes[place] for place in places}
+            return []
+        changes = self._yardstick.changes(self._pooled(self.first_recent, len(self.batches)))
+        return sorted(strongest(changes), key=lambda change: -change.strength)
 
     def moved(self) -> list[Change]:
         """Those changes that are large enough to tell, and more than chance gives."""
         counted = max(self.column("counted")[self.first_recent :].sum(), 1)
         error = np.sqrt(1 / counted + self.baseline.span / self.baseline.size)
         least = max(_NOTABLE, min(_CLEAR * error, 1))
-        return [change for change in self.changes().values() if change.strength >= least]
+        return [change for change in self.changes() if change.strength >= least]
 
     def oddities(self) -> list[Oddity]:
         recent = [x for x in self._oddities if x.batch >= self.first_recent]
@@ -111,20 +118,19 @@ class Trend:
     @property
     def headline(self) -> str:
         if self.since is not None:
-            return f"Alarm: the inputs have changed, probably since {self.since.name}"
+            return f"Alarm: a change, probably since {self.since.name}"
         count = len(self.batches) - self.lives[-1].first
         after = " since the reset" if len(self.lives) > 1 else ""
         return f"No alarm in {count:,} {'batch' if count == 1 else 'batches'}{after}"
 
     @property
     def standing(self) -> str:
-        threshold = f"{1 / self.level:,.0f}" if self.level <= 0.1 else f"{1 / self.level:.3g}"
-        evidence = f"{self.evidence:,.0f}" if 100 <= self.evidence < 1e6 else f"{self.evidence:.2g}"
-        words = f"The evidence is {evidence}, and the alarm goes up at {threshold}."
+        threshold = in_words(1 / self.level)
+        words = f"The evidence is {in_words(self.evidence)}, and the alarm goes up at {threshold}."
         raised = next((x for x in self.batches[self.lives[-1].first :] if x.since >= 0), None)
         if raised is None:
             return words
-        return f"{words} It did so at {raised.name}, on {day_of(raised)}, and stays until a reset."
+        return f"{words} It did so at {raised.name}, and stays up until a reset."
 
     @property
     def promise(self) -> str:
@@ -182,5 +188,7 @@ class Trend:
         return Moments(*(sums / np.where(totals > 0, totals, np.nan)))
 
 
-def day_of(batch: Batch) -> str:
-    return datetime.fromtimestamp(batch.time, UTC).astimezone().date().isoformat()
+def in_words(number: float) -> str:
+    if number > _LARGEST_SHOWN:
+        return f"over {_LARGEST_SHOWN:,}"
+    return f"{number:,.0f}" if number >= 10 else f"{number:.2g}"

@@ -178,15 +178,12 @@ class Yardstick:
         return effects
 
 
-def strongest(changes: Sequence[Change], first_kind: str = "column") -> list[int]:
-    """Their places, most changed first, and of a column with several measures only that one."""
-    order = sorted(
-        range(len(changes)), key=lambda x: (changes[x].kind != first_kind, -changes[x].strength)
-    )
-    places: dict[tuple[str, str], int] = {}
-    for place in order:
-        places.setdefault(changes[place][:2], place)
-    return list(places.values())
+def strongest(changes: Sequence[Change], first_kind: str = "column") -> list[Change]:
+    """Most changed first. Of a column with several measures, only the one that changed most."""
+    kept: dict[tuple[str, str], Change] = {}
+    for change in sorted(changes, key=lambda x: (x.kind != first_kind, -x.strength)):
+        kept.setdefault((change.kind, change.name), change)
+    return list(kept.values())
 
 
 def noise_of(sizes: Sequence[int], sampled: Sequence[int], spans: np.ndarray | None) -> float:

@@ -164,15 +164,14 @@ def compare_batch(
     yardstick = Yardstick(measured(ordinary), ordinary.classes, names.legend, names.classes)
     standardised = yardstick.standardised(measured(batch))
     changes = yardstick.changes(yardstick.moments(batch.points, standardised, batch.classes))
-    order = [changes[place].name for place in strongest(changes)]
+    order = [change.name for change in strongest(changes)]
     shift = _test(ordinary, batch, names, is_cross_fitted, related, flagged, order)
 
     sampled = len(ordinary.scores), len(batch.scores)
     spans, sizes = related or (None, sampled)
-    places = strongest(changes, "class" if shift.cause == "class mix" else "column")
     return shift._replace(
         size=yardstick.ruler.distance(standardised, noise_of(sizes, sampled, spans)),
-        changes=tuple(changes[place] for place in places),
+        changes=tuple(strongest(changes, "class" if shift.cause == "class mix" else "column")),
     )
 
 
