@@ -1,6 +1,7 @@
 """Has the batch as a whole shifted, and why?"""
 
 import json
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -120,3 +121,67 @@ def test_a_quarter_of_strangers_is_not_called_drift_though_the_rest_has_moved():
     scores = np.concatenate([np.linspace(0.1, 0.7, 12), np.full(4, 10.0)])
     batch = Side(scores, np.zeros(16, int), rng.normal(2, size=(16, 8)))
     assert compare_batch(ordinary, batch, Names(), False).cause == "unfamiliar inputs"
+
+
+def test_the_size_is_the_move_in_standard_deviations_at_any_batch_size():
+    rng = np.random.default_rng(0)
+
+    def size(count, move):
+        ordinary, batch = (
+            Side(np.arange(n), np.zeros(n, int), 7 * rng.normal(size=(n, 30))) for n in (400, count)
+        )
+        batch.points[:, 0] += 7 * move
+        return compare_batch(ordinary, batch, Names(), False).size
+
+    with patch.object(permutation, "PERMUTATIONS", 19):
+        for count in (20, 500):
+            assert np.median([size(count, 0) for _ in range(5)]) == 0
+            for move in (3, 40):
+                assert size(count, move) == pytest.approx(move, rel=0.2)
+
+
+def test_one_wild_cell_is_no_large_shift(orders_detector):
+    rows = orders(200, seed=3)
+    rows.loc[0, "weight"] = -9999
+    assert orders_detector.score(rows).shift.size < 0.3
+
+
+def test_the_frame_is_in_each_column_s_own_units(orders_detector):
+    before, rows = orders(400, seed=0), orders(200, seed=3)
+    rows = rows.assign(age=rows["age"] + 12, region="north", price=rows["price"] * 2)
+    frame = orders_detector.score(rows).shift.to_frame()
+    assert (set(frame.index[:2]), sorted(frame.index)) == ({"age", "region"}, sorted(rows))
+    assert frame.loc["region", ["measure", "now"]].tolist() == ["share of north", 1]
+    numbers = ["age", "price", "weight", "gift"]
+    np.testing.assert_allclose(frame.loc[numbers, "now"], rows[numbers].mean(), rtol=1e-4)
+    np.testing.assert_allclose(frame.loc[numbers, "before"], before[numbers].mean(), rtol=1e-4)
+    assert frame.loc["age", "change"] == pytest.approx(12, abs=2)
+
+
+def test_a_changed_mix_puts_its_classes_first(detector):
+    rows, labels = classes_of(200, seed=1, among=4)
+    frame = detector.score(rows).shift.to_frame()
+    shares = frame.loc[[f"class {label}" for label in range(4)], "now"]
+    assert set(frame.index[:4]) == set(shares.index)
+    np.testing.assert_allclose(shares, np.bincount(labels) / 200, atol=0.02)
+
+
+def test_columns_that_all_moved_past_their_range_are_still_told_apart(orders_detector):
+    rows = orders(100, seed=3)
+    moved = rows.assign(
+        weight=rows["weight"] + 10,
+        postage=rows["postage"] + 200,
+        age=rows["age"] + 300,
+        region="north",
+        version=4,
+    )
+    shift = orders_detector.score(moved).shift
+    assert (shift.cause, shift.columns[:3]) == ("drift", ("postage", "age", "weight"))
+
+
+def test_a_batch_that_is_all_flagged_is_no_changed_mix():
+    """It lands on a class with one calibration input, so that nothing shows within the class."""
+    rng = np.random.default_rng(0)
+    ordinary = Side(rng.random(100), (np.arange(100) == 0).astype(int), rng.normal(size=(100, 4)))
+    batch = Side(5 + rng.random(30), np.ones(30, int), rng.normal(9, size=(30, 4)))
+    assert compare_batch(ordinary, batch, Names(), False, flagged=1).cause == "unfamiliar inputs"
