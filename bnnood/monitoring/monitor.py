@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import deque
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -17,6 +18,8 @@ from bnnood.runtime.storage import PathLike, real_path
 
 _LONGEST_NAME = 200
 _LOCK_SECONDS = 600
+_MOST_UNSAVED = 4096
+"""A monitor that has had more batches since it met its file cannot join them to another job's."""
 _THREADS = threading.Lock()
 """One for all monitors, so that they can be pickled."""
 
@@ -55,7 +58,7 @@ class Monitor:
         self._history = History(self._observer, _checked(level))
         self._saved = 0, 0
         """How many batches and lives it had when it last met a file."""
-        self._unsaved: list[Arrival | float] = []
+        self._unsaved: deque[Arrival | float] = deque(maxlen=_MOST_UNSAVED)
         """The batches since then, and the level of each reset."""
 
     def __repr__(self) -> str:
@@ -154,12 +157,13 @@ class Monitor:
     def _adopt(self, history: History) -> None:
         self._history = history
         self._saved = len(history.batches), len(history.lives)
-        self._unsaved = []
+        self._unsaved.clear()
 
     def _joined_to(self, saved: History, path: PathLike) -> History:
         if self._history.begins_with(saved, len(saved.batches), len(saved.lives)):
             return self._history
-        if not saved.begins_with(self._history, *self._saved):
+        has_forgotten = len(self._unsaved) == _MOST_UNSAVED
+        if has_forgotten or not saved.begins_with(self._history, *self._saved):
             raise BnnoodError(
                 f"{path} holds batches that this monitor's own history lacks, and they would be "
                 "lost. Save to another file."
