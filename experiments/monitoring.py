@@ -28,8 +28,8 @@ class Preset(NamedTuple):
     nights: int = 365
     years: int = 500
     """For independent scores, and for those of memory 0.9."""
-    other_years: int = 200
-    costly_years: int = 50
+    other_years: int = 100
+    costly_years: int = 30
     """With a fitted detector, and for other sizes of batch."""
     rises: tuple[float, ...] = (0.3, 0.5, 1.0)
     gas_fits: int = 3

@@ -19,6 +19,7 @@ _TINY = 1e-6
 class Ruler(NamedTuple):
     """A regularised Mahalanobis distance from ordinary rows, and what chance alone makes of it."""
 
+    inputs: int
     mean: np.ndarray
     whitening: np.ndarray
     theta1: float
@@ -37,11 +38,13 @@ class Ruler(NamedTuple):
         slack = max(1 - aspect * kept.mean(), _TINY)
         spread = max(np.mean(kept**2) - aspect * kept.mean() ** 2, 0)
         whitening = (axes / np.sqrt(eigenvalues + _RIDGE)).astype(np.float32)
-        return cls(undamped(mean), whitening, max(kept.mean() / slack, _TINY), spread / slack**4)
+        theta1, theta2 = max(kept.mean() / slack, _TINY), spread / slack**4
+        return cls(len(ordinary), undamped(mean), whitening, theta1, theta2)
 
     def distance(self, batch: np.ndarray, noise: float) -> float:
-        """Of the mean of `damped` rows, less what chance gives. `noise` is 1 / n1 + 1 / n2.
+        """Of the mean of `damped` rows, less what chance gives.
 
+        `noise` is 1 / n1 + 1 / n2, or more if the rows are related.
         One column that moves by a standard deviation, and is unrelated to the rest, gives 1.
         """
         count, width = batch.shape
@@ -49,9 +52,10 @@ class Ruler(NamedTuple):
         whitened = (undamped(mean) - self.mean).astype(np.float32) @ self.whitening
         # Heavy tails give more by chance than theta1 says, and the batch's own scatter shows it.
         scatter = (batch - mean.astype(np.float32)) @ self.whitening
-        theta1 = max(self.theta1, np.vdot(scatter, scatter) / max(count - 1, 1) / width)
-        excess = float(whitened @ whitened - noise * width * theta1)
-        doubt = _CLEAR * noise * math.sqrt(2 * width * self.theta2) * theta1 / self.theta1
+        own_theta1 = np.vdot(scatter, scatter) / max(count - 1, 1) / width
+        noise = max(noise, (1 / count + 1 / self.inputs) * own_theta1 / self.theta1)
+        excess = float(whitened @ whitened - noise * width * self.theta1)
+        doubt = _CLEAR * noise * math.sqrt(2 * width * self.theta2)
         if excess <= doubt:
             return 0.0
         # Breiman's garrote, which hardly shrinks a clear distance.
