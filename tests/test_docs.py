@@ -118,6 +118,8 @@ PRINTED = {
     "fit train/ --model": "20 calibration inputs",
     "score net.safetensors": "2 of 2 inputs flagged",
     "score orders.safetensors": "most of all in kg",
+    "monitor guard.safetensors": "2 of 2 inputs (100%) are flagged",
+    "monitor orders.safetensors": "kg: its mean went from",
     "fit train.npz": "100 calibration inputs",
 }
 

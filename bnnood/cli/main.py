@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from bnnood.cli import audit, eeg, guard
+from bnnood.cli import audit, eeg, guard, monitor
 from bnnood.cli.messages import plain_errors
 from bnnood.cli.preparation import Overwrite, prepare
 
@@ -49,6 +49,7 @@ def demo(
 
 for command in (guard.fit, guard.score, guard.evaluate, guard.add, guard.recalibrate, audit.audit):
     app.command()(command)
+app.command()(monitor.monitor)
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ BEGINNINGS = {
     "table of doubts": rb"recording\tonset\tduration\tgiven\t[\w\t]+\tdoubt\tkind\r?\n",
     "report": rb"<!doctype html>.* - bnnood</title>",
     "summary of scores": rb'\{\s+"inputs": \d+,\s+"flagged": ',
+    "summary of a monitor": rb'\{\s+"alarm": \w+,\s+"evidence": ',
     "evaluation": rb'\{\s+"auroc": \{.*"verdict": ',
     "seizure evaluation": rb'\{\s+"sample": \{\s+"sensitivity": .*"latency": ',
     "list of folds": rb'\{\s+"version": \d+,\s+"held_out": ',

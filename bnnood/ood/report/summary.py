@@ -88,6 +88,7 @@ class Summary:
     def to_dict(self) -> dict[str, Any]:
         """docs/files.md describes it. Later releases may add keys, and never remove one."""
         decision = {"level": self.shift_level, "shifted": self.is_shifted}
+        changes = {"changes": [change.to_dict() for change in self.result.shift.changes]}
         return {
             "inputs": len(self.flags),
             "flagged": int(self.flags.sum()),
@@ -95,7 +96,7 @@ class Summary:
             **self.rule._asdict(),
             "suspect_rate": self.result.suspect_rate,
             "calibration_size": self.calibration_size,
-            "shift": self.result.shift._asdict() | decision,
+            "shift": self.result.shift._asdict() | changes | decision,
             "cautions": self.cautions,
             "masks": self._masks(),
         }
@@ -134,7 +135,9 @@ class Summary:
         test = f"(p {relation} {shift.p_value:.2g}, against a level of {100 * self.shift_level:g}%)"
         if not self.is_shifted or shift.cause is None:
             return f"No sign that the batch as a whole has shifted {test}."
-        return f"The batch as a whole has shifted {test}. {_CAUSES[shift.cause]}: {shift.detail}."
+        size = f", by {shift.size:.2g} SD" if shift.size else ""
+        cause = f"{_CAUSES[shift.cause]}: {shift.detail}"
+        return f"The batch as a whole has shifted {test}{size}. {cause}."
 
     def _masks(self) -> dict[str, Any] | None:
         level = self.mask_level

@@ -10,6 +10,7 @@ from bnnood.ood.calibration import Calibration
 from bnnood.ood.contract import State
 from bnnood.ood.methods.examples import KNOWN
 from bnnood.ood.reference_index import ReferenceIndex
+from bnnood.ood.scoring.changes import Legend
 from bnnood.ood.scoring.scorer import Scored, is_frozen
 from bnnood.ood.scoring.shift import Names, Related, Shift, Side, compare_batch, sample_of
 from bnnood.ood.views import VIEWS
@@ -76,7 +77,7 @@ class Evidence(NamedTuple):
         columns = self._columns(row)
         return f"{words}; most of all in {', '.join(columns)}" if columns else words
 
-    def shift(self) -> Shift:
+    def shift(self, flagged: float) -> Shift:
         batch = as_side(self.reference_index, self.scored)
         ordinary = self.calibration.sample
         if ordinary is None:
@@ -86,6 +87,7 @@ class Evidence(NamedTuple):
         comparable = self.source.comparable_columns
         origins = self.source.column_origins
         are_columns = is_frozen(self.state)
+        legend = Legend.of(self.source, batch.points.shape[1]) if are_columns else None
         if are_columns and origins is not None and len(origins) == batch.points.shape[1]:
             ordinary, batch = (
                 x._replace(points=x.points[:, comparable]) for x in (ordinary, batch)
@@ -94,11 +96,11 @@ class Evidence(NamedTuple):
             if self._names_columns:
                 columns = [self.source.conversion.column_name(x) for x in origins[comparable]]
         labels = self.reference_index.class_labels()
-        names = Names(self.source.classes if labels is None else labels, columns)
+        names = Names(self.source.classes if labels is None else labels, columns, legend)
         sizes = len(self.calibration.scores), len(self.scored.score)
         related = None if spans is None else Related(spans, sizes)
         is_cross_fitted = bool(self.calibration.is_cross_fitted)
-        return compare_batch(ordinary, batch, names, is_cross_fitted, related)
+        return compare_batch(ordinary, batch, names, is_cross_fitted, related, flagged)
 
     def require(self, row: int) -> tuple[Inputs, int]:
         place = self.locate(row)

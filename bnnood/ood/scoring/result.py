@@ -11,7 +11,7 @@ from bnnood.ood.methods.arht_paper import asymptotic_p_value
 from bnnood.ood.scoring.evidence import Evidence
 from bnnood.ood.scoring.heat_maps import HeatMaps
 from bnnood.ood.scoring.regions import MASK_LEVEL, Region
-from bnnood.ood.scoring.shift import Shift
+from bnnood.ood.scoring.shift import CAUSE_LEVEL, Shift
 from bnnood.runtime.checks import require_whole
 from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.stats.flags import (
@@ -118,9 +118,10 @@ class Result:
         """Whether the batch as a whole differs from ordinary inputs: `.p_value`, and `.cause`.
 
         The cause is "unfamiliar inputs", "class mix" or "drift"; `.detail` has it in words, and for
-        a table `.columns` says where.
+        a table `.columns` says where. `.size` says how far, and `.to_frame()` how each column and
+        class has changed.
         """
-        return self.evidence.shift()
+        return self.evidence.shift(float(np.mean(self.extrapolated_p_value <= CAUSE_LEVEL)))
 
     def to_frame(
         self,
