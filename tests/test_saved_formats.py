@@ -81,6 +81,9 @@ def test_detectors_give_their_original_results(path, any_settings):
         if "strangers" in expected:
             assert detector.strangers == expected["strangers"].tolist()
             np.testing.assert_allclose(result.extrapolated_p_value, expected["extrapolated"], 0.05)
+        if "areas" in expected:
+            areas = [result.mask(row).sum() for row in range(len(result.score))]
+            np.testing.assert_allclose(areas, expected["areas"], rtol=0.1)
         if "nearest" in expected:
             np.testing.assert_array_equal(result.nearest, expected["nearest"])
 
