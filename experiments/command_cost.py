@@ -53,7 +53,12 @@ class Command(NamedTuple):
     """The one of median time is reported."""
 
 
-PRESETS = {"laptop": Preset(), "labels": Preset(parts=("audit", "eeg"))}
+PRESETS = {
+    "laptop": Preset(),
+    "labels": Preset(parts=("audit", "eeg")),
+    "large": Preset(photographs=200, parts=("large photographs",)),
+}
+_FEWEST_FITTED = 20
 _PAPER_IMAGES = 64
 _EEG_SECONDS = 600
 
@@ -65,6 +70,7 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
         parts = {
             "images": _on_images(folder, rng),
             "photographs": _on_photographs(folder, preset, rng),
+            "large photographs": _on_large_photographs(folder, preset, rng),
             "embeddings": _on_embeddings(folder, preset, rng),
             "arht-paper": _with_arht_paper(folder, preset, rng),
             "published networks": _with_published_networks(folder, preset, seed),
@@ -106,6 +112,20 @@ def _on_photographs(folder: Path, preset: Preset, rng: np.random.Generator) -> I
     yield Command("fit, 70 JPEG files of 640 x 480", "fit fitted --out photos")
     yield Command(f"score, {preset.photographs} such files", "score photos few")
     yield Command("score, ten times the files", "score photos many")
+
+
+def _on_large_photographs(
+    folder: Path, preset: Preset, rng: np.random.Generator
+) -> Iterator[Command]:
+    """They are all alike, so that they are seen in detail."""
+    part = rng.integers(0, 240, (12, 16, 3), np.uint8)
+    for name, count in {"parts": _FEWEST_FITTED, "line": preset.photographs}.items():
+        (folder / name).mkdir()
+        for number in range(count):
+            coarse = Image.fromarray(part + rng.integers(0, 8, part.shape, np.uint8))
+            coarse.resize((4000, 3000)).save(folder / name / f"{number}.jpg")
+    yield Command(f"fit, {_FEWEST_FITTED} alike JPEG files of 4,000 x 3,000", "fit parts --out big")
+    yield Command(f"score, {preset.photographs} such files, in detail", "score big line")
 
 
 def _on_embeddings(folder: Path, preset: Preset, rng: np.random.Generator) -> Iterator[Command]:

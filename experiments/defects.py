@@ -156,7 +156,7 @@ def _with_known(count: int, detector: Detector, results: list[Result], seed: int
         others = np.flatnonzero(kinds != kind)
         yield {
             "kind": kind,
-            "before": _on_kinds(*results, own[count:], others),
+            "before": _on_kinds(results[0], results[1], own[count:], others),
             "after": _on_kinds(taught.score(ordinary), taught.score(outliers), own[count:], others),
         }
 

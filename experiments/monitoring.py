@@ -69,7 +69,7 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
 
 
 def simulations(preset: Preset, seed: int) -> dict[str, Callable[[], list[Row]]]:
-    cases = []
+    cases: list[tuple[str, Callable[[Rng, int], Stream], int, int]] = []
     for name, case in streams.SCORES.items():
         years = preset.years if name in _HEADLINE_CASES else preset.other_years
         years = preset.costly_years if case.batch_size != NIGHT else years
@@ -79,20 +79,12 @@ def simulations(preset: Preset, seed: int) -> dict[str, Callable[[], list[Row]]]
         draw = partial(streams.simulated_table, case)
         cases.append((f"cross-fitted: {name}", draw, NIGHT, preset.costly_years))
     mix = "cross-fitted per class: one class of three"
-    parts: dict[str, Callable[[], list[Row]]] = {
-        name.replace(":", ","): partial(
-            quiet_years,
-            name,
-            draw,
-            size,
-            years,
-            preset.nights,
-            np.random.default_rng([seed, index]),
-        )
-        for index, (name, draw, size, years) in enumerate(
-            [*cases, (mix, streams.changing_mix, NIGHT, preset.costly_years)]
-        )
-    }
+    cases.append((mix, streams.changing_mix, NIGHT, preset.costly_years))
+
+    parts: dict[str, Callable[[], list[Row]]] = {}
+    for index, quiet in enumerate(cases):
+        rng = np.random.default_rng([seed, index])
+        parts[quiet[0].replace(":", ",")] = partial(quiet_years, *quiet, preset.nights, rng)
     for rise in preset.rises:
         parts[f"rise, {rise}"] = partial(rising_years, rise, preset, np.random.default_rng(seed))
     return parts
@@ -122,7 +114,8 @@ def rising_years(rise: float, preset: Preset, rng: Rng) -> list[Row]:
         calibration, scores = rng.normal(size=300), rng.normal(size=preset.nights * NIGHT)
         scores[change * NIGHT :] += rise
         for method, is_up in streams.rivals(calibration, scores, NIGHT).items():
-            nights[method].append(is_up[change:].argmax() + 1 if is_up[change:].any() else np.inf)
+            alarms = np.flatnonzero(is_up[change:])
+            nights[method].append(alarms[0] + 1 if len(alarms) else np.inf)
         alarm = streams.first_alarm(streams.of_scores(calibration, scores), NIGHT)
         nights["monitor"].append(np.inf if alarm is None else alarm[0] - change + 1)
         errors += [] if alarm is None else [abs(alarm[1] - change)]

@@ -94,7 +94,7 @@ class Backbone:
         tiles = [tile for image in images for tile in tiling.cut(image)]
         sampler = self._sampler(_patches_alone, tiles[0].shape, blocks or self._blocks)
         at_once = backend.round_size(tiles[0].shape)
-        parts = []
+        parts: list[np.ndarray] = []
         for start in range(0, len(tiles), at_once):
             parts += sampler.chunks(np.stack(tiles[start : start + at_once], dtype=np.float32))
         by_image = np.split(join_rows(parts)[:, 0], len(images))

@@ -64,7 +64,8 @@ def detail_size(typical: Size, patch: int) -> Size | None:
 def given_size(image_size: int | Sequence[int], typical: Size, patch: int) -> Size:
     """From the shorter side, or the height and the width. Both are rounded to whole patches."""
     sides = np.ravel(np.array(image_size, object)).tolist()
-    if len(sides) not in (1, 2) or not all(isinstance(x, Integral) and x >= patch for x in sides):
+    are_whole = all(isinstance(side, Integral) for side in sides)
+    if len(sides) not in (1, 2) or not are_whole or min(sides) < patch:
         raise BnnoodError(
             f"--image-size (image_size=) is {image_size!r}. Give the shorter side, or the height "
             f"and the width, in whole pixels and each at least {patch}."

@@ -267,8 +267,10 @@ def calibrated(
     unseen = np.asarray(np.sum(held_out.unseen >= 0))
     sample = as_side(detector.reference_index, held_out)
     spans = _spans(held_out, sample, dependence)
-    calibration = Calibration(held_out.score, strata, unseen, sample, spans=spans, **about)
-    calibration = calibration._replace(peaks=held_out.peak, kept=_kept(held_out))
+    peaks, kept = held_out.peak, _kept(held_out)
+    calibration = Calibration(
+        held_out.score, strata, unseen, sample, spans=spans, peaks=peaks, kept=kept, **about
+    )
     return replace(detector, calibration=calibration)
 
 

@@ -68,9 +68,10 @@ class Illustrator:
         size = large.height, large.width
         regions = regions_of(grid, self._threshold, size)
         mask = mask_of(grid, self._threshold, (picture.height, picture.width))
-        close_up = _close_up(large, regions[0].box, max(grid.shape)) if regions else None
+        cropped = _close_up(large, regions[0].box, max(grid.shape)) if regions else None
+        close_up = None if cropped is None else photograph_url(cropped)
         outlined = photograph_url(heat.outlined(picture, mask))
-        return Pictures(outlined, heat_map, close_up and photograph_url(close_up), len(regions))
+        return Pictures(outlined, heat_map, close_up, len(regions))
 
     def _nearest(self, row: int) -> tuple[str | None, ...]:
         evidence = self._evidence

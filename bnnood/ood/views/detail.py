@@ -39,7 +39,7 @@ def cross_fit(view: View, images: Any, folds: Folds) -> tuple[PatchBank, Finding
     donors = donors.reshape(_SCREENS_IN_A_BANK, -1)
     found = []
     with progress_bar("Calibrating", len(folds.dependence.groups), "image") as bar:
-        for row in range(len(folds.dependence.groups)):
+        for row in np.arange(len(folds.dependence.groups)):
             is_hidden = folds.dependence.are_related(row, donors)
             found.append(jax.device_get(patches.held_out(search, is_hidden, images[row])))
             bar.update()

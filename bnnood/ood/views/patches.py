@@ -165,8 +165,8 @@ def prepare(bank: PatchBank) -> Search:
     screen, others = _screen_and_others(bank.patches)
     if bank.added is not None:
         others = jnp.concatenate([others, bank.added])
-    searched = (_as_ordinary(bank.whitening, patches) for patches in (screen, others))
-    return Search(*searched, bank.worst, bank.whitening)
+    screen, others = (_as_ordinary(bank.whitening, patches) for patches in (screen, others))
+    return Search(screen, others, bank.worst, bank.whitening)
 
 
 @jax.jit
