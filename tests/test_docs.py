@@ -100,6 +100,11 @@ def write_readers_files(folder):
         "train": stripes(24, seed=0)[0],
         "held-out": stripes(20, seed=1)[0],
         "incoming": static(2, seed=0),
+        "parts/good": plates(20, seed=2),
+        "parts/defects": plates(2, seed=3, spotted=True),
+        "today": plates(2, seed=4, spotted=True),
+        "false-alarms": plates(1, seed=5),
+        "missed": plates(1, seed=6, spotted=True),
     }
     for name, images in sets.items():
         write_images(folder / name, images, [f"{row}.png" for row in range(len(images))])
@@ -120,6 +125,9 @@ PRINTED = {
     "score orders.safetensors": "most of all in kg",
     "monitor guard.safetensors": "2 of 2 inputs (100%) are flagged",
     "monitor orders.safetensors": "kg: its mean went from",
+    "fit parts/good": "20 calibration inputs",
+    "score line.safetensors": "2 of 2 inputs flagged",
+    "add line.safetensors": "line.safetensors",
     "fit train.npz": "100 calibration inputs",
 }
 
