@@ -24,6 +24,8 @@ ALPHA = 0.05
 FDR = 0.1
 BATCH = 500
 OUTLIER_SHARE = 0.2
+_MOST_DRAWS = 32
+"""A classifier's uncertainty needs fewer than the 300 of `arht-paper`."""
 
 
 class Ranked(NamedTuple):
@@ -86,7 +88,8 @@ def classifier_row(detector: Detector, data: Data) -> Row:
 def _class_logits(detector: Detector, images: np.ndarray) -> np.ndarray:
     method = METHODS[detector.method]
     state = detector.state
-    chunks = sample_chunks(detector.source.model, keys_of(state), images, "Measuring")
+    keys = keys_of(state)[:_MOST_DRAWS]
+    chunks = sample_chunks(detector.source.model, keys, images, "Measuring")
     return np.concatenate([method.class_logits(state, draws) for draws in chunks])
 
 
