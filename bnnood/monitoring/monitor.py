@@ -8,15 +8,17 @@ from typing import Any, NamedTuple, Self
 
 import filelock
 
+from bnnood.monitoring.baseline import Baseline
 from bnnood.monitoring.history import Arrival, History
 from bnnood.monitoring.observation import Observer
 from bnnood.monitoring.trend import Trend
 from bnnood.ood.detector import Detector
 from bnnood.ood.scoring.result import Result
-from bnnood.runtime.errors import BnnoodError
+from bnnood.runtime.errors import BnnoodError, warn
 from bnnood.runtime.storage import PathLike, real_path
 
 _LONGEST_NAME = 200
+_FEWEST_INDEPENDENT = 30
 _LOCK_SECONDS = 600
 _MOST_UNSAVED = 4096
 """A monitor that has had more batches since it met its file cannot join them to another job's."""
@@ -56,6 +58,7 @@ class Monitor:
         self.detector = detector
         self._observer = Observer(detector)
         self._history = History(self._observer, _checked(level))
+        _warn_if_related(self._observer.baseline)
         self._saved = 0, 0
         """How many batches and lives it had when it last met a file."""
         self._unsaved: deque[Arrival | float] = deque(maxlen=_MOST_UNSAVED)
@@ -186,6 +189,16 @@ def holds_anything(path: PathLike) -> bool:
     """An empty file, as `mktemp` makes, is no history yet."""
     target = real_path(path)
     return target.exists() and target.stat().st_size > 0
+
+
+def _warn_if_related(baseline: Baseline) -> None:
+    independent = baseline.size / baseline.span
+    if independent < _FEWEST_INDEPENDENT <= baseline.size / 2:
+        warn(
+            f"The detector's {baseline.size:,} calibration inputs are related, and count as about "
+            f"{independent:.0f} independent ones. The monitor will miss all but gross changes. "
+            "Watch the size of the shift too, and fit on a longer stretch."
+        )
 
 
 def _checked(level: Any) -> float:
