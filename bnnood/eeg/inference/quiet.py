@@ -14,7 +14,7 @@ from bnnood.eeg.preprocessing.baseline import (
 )
 from bnnood.eeg.preprocessing.prepared import PreparedRecording
 
-_QUIET = 0.2
+_QUIET = 0.5
 """The probability of a seizure under which a second may serve. It is part of the saved format."""
 
 

@@ -1,6 +1,6 @@
 """The EEG that the default network learns from, held in memory, and random clips of it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from functools import cache
 from typing import NamedTuple, Self
@@ -11,9 +11,10 @@ import scipy.signal
 from bnnood.eeg.channels.electrodes import BIPOLAR
 from bnnood.eeg.events import runs
 from bnnood.eeg.networks import NETWORKS
+from bnnood.eeg.preprocessing.baseline import BaselinedFeatures, against_another
 from bnnood.eeg.preprocessing.prepared import PreparedRecording
 from bnnood.eeg.preprocessing.spectra import RATE
-from bnnood.eeg.preprocessing.spectral_features import STRETCH
+from bnnood.eeg.preprocessing.spectral_features import STRETCH, SpectralFeatures
 from bnnood.eeg.preprocessing.waveforms import WaveformSettings
 from bnnood.eeg.recording import from_array
 from bnnood.eeg.training import clips
@@ -69,26 +70,25 @@ class Clips(NamedTuple):
 def read_segments(cases: Sequence[Case], rng: np.random.Generator) -> list[Segment]:
     """All EEG near a seizure and a sample of the rest, padded to one number of channels."""
     chosen = [_chosen_spans(case, rng) for case in cases]
-    spectral = [case.prepared.features for case in cases if case.prepared.features]
-    channels = max(len(features.channels) for features in spectral)
+    channels = max(len(_features_of(case).channels) for case in cases)
     seconds = sum(stop - start for spans in chosen for start, stop in spans)
+    seconds *= 2 if isinstance(cases[0].prepared.windows, BaselinedFeatures) else 1
     clips.require_room(seconds, channels * _read(cases[0].prepared, 0, 1)[0, 0].nbytes)
+    by_patient = defaultdict(list)
+    for case in cases:
+        by_patient[case.patient].append(case)
     segments = []
     unreadable = []
     with progress_bar("Reading", len(cases), "recording") as bar:
-        for case, features, spans in zip(cases, spectral, chosen, strict=True):
-            padding = ((0, 0), (0, channels - len(features.channels)), (0, 0))
-            own = [
-                Segment(
-                    case.patient,
-                    np.pad(_read(case.prepared, start, stop), padding),
-                    case.labels[start:stop],
-                    features.stretches(range(start, stop, STRETCH)),
-                )
-                for start, stop in spans
-            ]
+        for case, spans in zip(cases, chosen, strict=True):
+            own = _segments_of(case, spans, channels)
             if np.concatenate([segment.is_readable for segment in own]).mean() < 0.5:
                 unreadable.append(case.name)
+            again = _with_another_baseline(case, by_patient[case.patient], rng)
+            if again is not None:
+                # The guard takes no baseline, and has these stretches already.
+                repeats = _segments_of(again, spans, channels)
+                own += [segment._replace(stretches=segment.stretches[:0]) for segment in repeats]
             segments += [segment for segment in own if segment.is_readable.any()]
             bar.update()
     _report_unreadable(unreadable, len(cases))
@@ -107,6 +107,40 @@ def with_noise(segments: Sequence[Segment], network: str) -> list[Segment]:
 
 def without(segments: Sequence[Segment], patients: Collection[str]) -> list[Segment]:
     return [segment for segment in segments if segment.patient not in patients]
+
+
+def _segments_of(case: Case, spans: Sequence[tuple[int, int]], channels: int) -> list[Segment]:
+    features = _features_of(case)
+    padding = ((0, 0), (0, channels - len(features.channels)), (0, 0))
+    return [
+        Segment(
+            case.patient,
+            np.pad(_read(case.prepared, start, stop), padding),
+            case.labels[start:stop],
+            features.stretches(range(start, stop, STRETCH)),
+        )
+        for start, stop in spans
+    ]
+
+
+def _with_another_baseline(
+    case: Case, of_patient: Sequence[Case], rng: np.random.Generator
+) -> Case | None:
+    """A baseline that a user gives never fits exactly, so the network learns from such too."""
+    others = [other for other in of_patient if other is not case]
+    if not (others and isinstance(case.prepared.windows, BaselinedFeatures)):
+        return None
+    other = others[rng.integers(len(others))]
+    try:
+        windows = against_another(_features_of(case), _features_of(other))
+    except BnnoodError:  # It has other electrodes, or too little readable EEG.
+        return None
+    return case._replace(prepared=case.prepared._replace(windows=windows))
+
+
+def _features_of(case: Case) -> SpectralFeatures:
+    assert case.prepared.features is not None
+    return case.prepared.features
 
 
 def _read(prepared: PreparedRecording, start: int, stop: int) -> np.ndarray:
