@@ -8,13 +8,17 @@ INSTALL ?= $(BIN)/python -m pip install
 # neighbouring tests, which share fixtures, and helps the other once it has run out.
 PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal
 
-.PHONY: demo cifar10 test test-slow test-all test-peers test-downloads lint install
+.PHONY: demo cifar10 notebooks test test-slow test-all test-peers test-downloads lint install
 
 demo: install
 	$(BIN)/bnnood demo
 
 cifar10: $(VENV)/downloads
 	$(BIN)/python -m experiments.cifar10_ood
+
+# Runs them, and keeps their outputs in the files.
+notebooks: install
+	TQDM_DISABLE=1 $(BIN)/jupyter execute --inplace --NotebookClient.record_timing=False notebooks/*.ipynb
 
 test: install
 	$(PYTEST) -m "not slow"

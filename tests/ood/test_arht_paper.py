@@ -79,17 +79,19 @@ def digits():
 
 @pytest.mark.slow
 def test_its_own_network_ranks_other_images_above_digits(digits, tmp_path):
-    """Under the supplement's ReLU network, these rank below the digits."""
     detector, new = digits
     photograph = load_sample_image("china.jpg")[:400:5, :400:5]
     patches = photograph.reshape(10, 8, 10, 8, 3).swapaxes(1, 2).reshape(100, 8, 8, 3)
     detector.save(tmp_path / "detector")
     scores = bnnood.load(tmp_path / "detector").score(new).score
     np.testing.assert_array_equal(scores, detector.score(new).score)
-    assert auroc(scores, detector.score(patches).score) > 0.7
+    assert auroc(scores, detector.score(patches).score) > 0.9
 
 
 @pytest.mark.slow
-def test_its_own_network_gives_a_blank_image_a_finite_score(digits):
+def test_a_faint_image_is_no_nearer_to_the_mean_than_a_strong_one(digits):
+    """That is how the supplement's network comes to rank outliers below ordinary images."""
     detector, new = digits
+    faint = new // 3 + np.uint8([40, 80, 120])
+    np.testing.assert_allclose(detector.score(faint).score, detector.score(new).score, rtol=0.1)
     assert np.isfinite(detector.score(np.zeros_like(new[:1])).score).all()
