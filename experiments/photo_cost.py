@@ -11,7 +11,7 @@ import bnnood
 from bnnood.data.images.image_files import find_images
 from bnnood.data.inputs import Inputs
 from bnnood.features.pretrained import Backbone, load_dinov2
-from bnnood.nn.dinov2 import precision_to_fit_in
+from bnnood.nn.transformer import precision_to_fit_in
 from experiments.lib import common
 from experiments.lib.found_data import find_photographs
 from experiments.lib.tables import Row

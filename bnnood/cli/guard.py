@@ -14,7 +14,7 @@ from bnnood.cli.messages import announce_written, printable
 from bnnood.cli.preparation import Overwrite, prepare, prepare_together
 from bnnood.runtime.errors import BnnoodError
 
-_DATA_FORMS = "a folder of images, one image, an .npz, an .npy, a CSV or a Parquet file."
+_DATA_FORMS = "a folder of images or texts, one image, an .npz, an .npy, a table or lines of text."
 DetectorFile = Annotated[Path, Argument(metavar="FILE", help="A detector saved by `bnnood fit`.")]
 EncoderFolder = Annotated[
     Path | None, Option("--encoder", help="The pretrained encoder's folder, if it has moved.")
@@ -43,7 +43,7 @@ Columns = Annotated[
 Encoding = Annotated[str | None, Option(help="Of a text file that is not UTF-8, such as cp1252.")]
 Thumbnails = Annotated[
     bool,
-    Option("--thumbnails", help="Save small pictures of the fitted images, for reports elsewhere."),
+    Option("--thumbnails", help="Save the fitted inputs' pictures or texts, for reports elsewhere."),
 ]
 Outliers = Annotated[
     Path | None,
@@ -63,7 +63,8 @@ def fit(
     encoder: Annotated[
         str | None,
         Option(
-            help="cnn, lenet, resnet18, dinov2 or a DINOv2 folder; for rows, linear or mlp. "
+            help="cnn, lenet, resnet18, dinov2 or a DINOv2 folder; for rows, linear or mlp; "
+            "for text, a sentence encoder's name or folder. "
             "By default, dinov2 for images over 64 px and cnn for smaller ones."
         ),
     ] = None,
@@ -345,10 +346,13 @@ def _save(detector: "bnnood.Detector", out: Path, thumbnails: bool) -> None:
 
 def _contents(detector: "bnnood.Detector", thumbnails: bool) -> str:
     conversion = detector.source.conversion
-    held = ["rows" if conversion.kind in ("table", "embedding") else "embeddings"]
+    are_rows = conversion.kind in ("table", "embedding") and not conversion.table.is_one_text
+    held = ["rows" if are_rows else "embeddings"]
     held += ["ids"] if detector.reference_index.id_ends is not None else []
-    has_names = detector.classes is not None or conversion.levels
+    has_names = detector.classes is not None or any(conversion.levels or ())
     held += ["the names of classes and categories"] if has_names else []
     if conversion.kind == "image":
         held.append("thumbnails" if thumbnails else "no thumbnails")
+    if conversion.table.text_columns:
+        held.append("the start of each text" if thumbnails else "no text")
     return ", ".join(held) + ", and no path"

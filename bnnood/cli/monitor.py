@@ -34,7 +34,7 @@ def monitor(
     ] = False,
     thumbnails: Annotated[
         bool,
-        Option("--thumbnails", help="Keep small pictures of the oddest images, for later reports."),
+        Option("--thumbnails", help="Keep the oddest inputs' pictures or texts, for later reports."),
     ] = False,
     encoder: guard.EncoderFolder = None,
     model: guard.ModelFile = None,

@@ -40,7 +40,7 @@ class Conversion(NamedTuple):
     columns: tuple[str, ...] | None = None
     """The fitted table's header, by which later tables are put in order."""
     levels: tuple[Sequence[str] | None, ...] | None = None
-    """For each column of a table, its categories if it holds text."""
+    """For each column of a table, its categories if it holds words. Free text has none."""
     takes_gaps: bool = False
     """Whether NaN in an array is a gap. In a CSV or a frame it always is."""
     output_widths: tuple[int, ...] | None = None
@@ -64,6 +64,7 @@ class Conversion(NamedTuple):
 
     def batched(self, inputs: Inputs) -> Inputs:
         """With a batch axis and the fitted order of columns. Other kinds and shapes are refused."""
+        self._require_text_alike(inputs)
         if inputs.array is None:
             if self.kind != "image":
                 raise BnnoodError(
@@ -135,6 +136,24 @@ class Conversion(NamedTuple):
 
     def fingerprints(self, inputs: Inputs) -> np.ndarray:
         return np.concatenate([copies.fingerprints(chunk) for chunk in self.chunks(inputs)])
+
+    def _require_text_alike(self, inputs: Inputs) -> None:
+        is_text = bool(inputs.text_columns) and inputs.columns is None
+        if self.table.is_one_text and not inputs.text_columns:
+            raise BnnoodError(
+                f"The detector was fitted on text, and {inputs.name} holds none. Give a list of "
+                "strings, a folder of .txt files or a table like the fitted one."
+            )
+        if is_text and not self.table.text_columns:
+            raise BnnoodError(
+                f"There are texts in {inputs.name}, but the detector was fitted on {self.kind}s. "
+                "Give it those, or fit on texts."
+            )
+        if is_text and inputs.output_widths[0] < self.shape[0]:
+            raise BnnoodError(
+                f"The detector was fitted on a table with other columns beside its text, and "
+                f"{inputs.name} has only texts. Give a table like the fitted one."
+            )
 
     def _chunk_size(self, inputs: Inputs) -> int:
         given = 0 if inputs.array is None else inputs.array[0].size

@@ -23,7 +23,7 @@ def without_defect_folders(inputs: Inputs, can_learn: bool) -> tuple[Inputs, lis
 
     That takes a folder named as good too. Where the names leave doubt, the user is told.
     """
-    if inputs.folder is None:
+    if inputs.folder is None or not inputs.are_images:
         return inputs, []
     folders = [_telling_folder(PurePosixPath(name).parent) for name in inputs.ids]
     good, bad, unnamed = (
@@ -51,7 +51,7 @@ def without_defect_folders(inputs: Inputs, can_learn: bool) -> tuple[Inputs, lis
 
 def check_no_defect_folders(inputs: Inputs, classes: np.ndarray | None) -> None:
     """For inputs that are given as ordinary later. One of the fitted `classes` is ordinary."""
-    names = inputs.ids if inputs.folder is not None else ()
+    names = inputs.ids if inputs.folder is not None and inputs.are_images else ()
     folders = {_telling_folder(PurePosixPath(name).parent) for name in names}
     fitted = {f"{name}/" for name in (() if classes is None else classes)}
     bad = sorted({folder for folder, verdict in folders if verdict is False} - fitted)

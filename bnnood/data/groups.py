@@ -16,8 +16,9 @@ from bnnood.runtime.errors import BnnoodError
 def groups_of(inputs: Inputs, given: Any, encoding: str | None = None) -> np.ndarray | None:
     values = inputs.groups if given is None else given
     if isinstance(values, str) and values == "folder":
-        if inputs.array is not None or not isinstance(inputs.picture(0), Path):
-            raise BnnoodError("Grouping by folder needs a folder of images, or their paths.")
+        are_paths = inputs.array is None and isinstance(inputs.picture(0), Path)
+        if inputs.folder is None and not are_paths:
+            raise BnnoodError("Grouping by folder needs a folder of inputs, or the paths of images.")
         values = [str(PurePosixPath(_plain_path(name)).parent) for name in inputs.ids]
     elif isinstance(values, str | os.PathLike):
         values = _groups_from_table(Path(values), inputs, encoding)

@@ -12,6 +12,14 @@ from bnnood.data.npz import map_npy
 from bnnood.data.records import OtherArrays
 from bnnood.data.tables.cells import level_of
 
+FEATURE_ROLES = ("feature", "category", "text")
+
+
+def text_places(schema: Sequence[Mapping[str, Any]] | None) -> list[int]:
+    """Among the features."""
+    roles = [spec["role"] for spec in schema or () if spec["role"] in FEATURE_ROLES]
+    return [place for place, role in enumerate(roles) if role == "text"]
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -29,7 +37,7 @@ class Inputs:
     columns: Sequence[str] | None = None
     """The names of a table's features."""
     levels: Mapping[int, Sequence[str]] | None = None
-    """For each column of text, the values that it indexes. Not None if NaN is surely a gap."""
+    """For each column of categories or of text, the values that it indexes. Not None if NaN is surely a gap."""
     schema: tuple[dict[str, Any], ...] | None = None
     """The role and type of each of a table's columns. Only the features are in `array`."""
     times: np.ndarray | None = None
@@ -38,6 +46,8 @@ class Inputs:
     """These and `features` are there if `array` holds embeddings that came with them."""
     features: np.ndarray | None = None
     others: OtherArrays | None = None
+    file: Path | None = None
+    """The table or the file of texts that they were read from."""
     frame: Callable[[], Any] | None = None
     """Gives a table as the user has it, with all its columns, for a model that was fitted so."""
 
@@ -47,6 +57,11 @@ class Inputs:
     @property
     def are_images(self) -> bool:
         return self.array is None or self.array.ndim > 2
+
+    @property
+    def text_columns(self) -> list[int]:
+        """The places in `array` of the columns of free text."""
+        return text_places(self.schema)
 
     @property
     def output_widths(self) -> tuple[int, ...]:

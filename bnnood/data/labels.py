@@ -53,7 +53,7 @@ def labels_of(inputs: Inputs, given: Any) -> tuple[np.ndarray, np.ndarray] | tup
         loose = inputs.ids[int(targets.argmin())]
         raise BnnoodError(
             f"The subfolders of {inputs.name} name classes, but {loose} is "
-            f"in none of them. Move such images into one, or ignore the subfolders with {_IGNORE}."
+            f"in none of them. Move such files into one, or ignore the subfolders with {_IGNORE}."
         )
     _require_all(targets, "the labels")
     if given is None:

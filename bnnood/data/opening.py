@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bnnood.data import streams
+from bnnood.data import streams, texts
 from bnnood.data.images import image_files
 from bnnood.data.images.image_files import Picture
 from bnnood.data.inputs import Inputs
@@ -50,7 +50,11 @@ def _open(data: Any, name: str, skip_unreadable: bool, tables: TableOptions) -> 
     if isinstance(data, Inputs):
         return data
     if isinstance(data, str | os.PathLike):
-        return _from_path(Path(data).expanduser(), skip_unreadable, tables)
+        return _from_path(Path(os.path.expanduser(data)), skip_unreadable, tables)  # noqa: PTH111
+    if texts.are_texts(data, tables.fitted):
+        return texts.from_list(data, name)
+    if texts.are_document_paths(data):
+        return texts.from_paths(data, name, tables.encoding)
     if image_files.is_picture(data):
         return _from_pictures([data], name, skip_unreadable)
     if image_files.are_pictures(data):
@@ -89,13 +93,17 @@ def open_pieces(
 
 
 def _from_path(path: Path, skip_unreadable: bool, tables: TableOptions) -> Inputs:
-    if not path.exists():
-        raise BnnoodError(f"There is no file or folder at {path}.")
+    if not os.path.exists(path):  # noqa: PTH110 - `Path.exists` raises for a long sentence.
+        takes_text = tables.fitted is not None and tables.fitted.is_one_text
+        advice = " To score one text, put it in a list." if takes_text else ""
+        raise BnnoodError(f"There is no file or folder at {path}.{advice}")
     suffix = path.suffix.lower()
     if is_table(path):
-        return _from_table(path, str(path), tables)
+        lines = None if path.is_dir() else texts.from_file(path, tables.fitted, tables.encoding)
+        return lines or _from_table(path, str(path), tables)
     if path.is_dir():
-        return _from_folder(path, path, image_files.find_images(path), skip_unreadable)
+        documents = texts.from_folder(path, tables.fitted, tables.encoding)
+        return documents or _from_folder(path, path, image_files.find_images(path), skip_unreadable)
     if suffix in image_files.SUFFIXES:
         return _from_folder(path, path.parent, [path.name], skip_unreadable)
     if suffix == ".npy":
@@ -106,7 +114,7 @@ def _from_path(path: Path, skip_unreadable: bool, tables: TableOptions) -> Input
         record = as_record(read_npz(path), str(path))
         return replace(_from_record(record, str(path), False, tables), from_file=True)
     raise BnnoodError(
-        f"Cannot read {path}. Give a folder of images, one image, an .npz, an .npy or "
+        f"Cannot read {path}. Give a folder of images or of .txt files, one image, an .npz, an .npy or "
         f"{TABLE_FILES}."
     )
 
@@ -140,7 +148,8 @@ def _from_record(record: Record, name: str, skip_unreadable: bool, tables: Table
         if np.shape(about["ids"]) != (len(record[INPUT]),):
             raise BnnoodError(f"`id` in {name} must have one entry for each input.")
         about["ids"] = np.asarray(about["ids"]).astype(str)
-    if image_files.are_pictures(record[INPUT]):
+    is_text = texts.are_texts(record[INPUT], tables.fitted)
+    if not is_text and image_files.are_pictures(record[INPUT]):
         return _from_pictures(list(record[INPUT]), name, skip_unreadable, **about)
     inputs = replace(_open(record[INPUT], name, False, tables), **about)
     if OTHERS in record:

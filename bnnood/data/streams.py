@@ -24,6 +24,7 @@ from bnnood.data.records import (
     tuple_record,
 )
 from bnnood.data.tables.frames import is_frame, join_frames
+from bnnood.data.texts import are_strings
 from bnnood.runtime.checks import as_array, as_numbers, require_room
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.progress import progress_bar
@@ -79,10 +80,19 @@ def whole(stream: Any, name: str) -> Record:
     return _join(held, name)
 
 
+def _is_listed(items: Any) -> bool:
+    """A batch of pictures or of texts, which no array holds."""
+    return are_pictures(items) or are_strings(items)
+
+
+def _is_one_listed(item: Any) -> bool:
+    return is_picture(item) or isinstance(item, str)
+
+
 def _is_uneven(items: list | tuple) -> bool:
     if not items or is_record(items):
         return False
-    if is_record(items[0]) or is_frame(items[0]) or _is_pair(items[0]) or are_pictures(items[0]):
+    if is_record(items[0]) or is_frame(items[0]) or _is_pair(items[0]) or _is_listed(items[0]):
         return True
     shapes = {tuple(item.shape) if hasattr(item, "shape") else () for item in items}
     return len(shapes) > 1 and min(map(len, shapes)) > 1
@@ -93,7 +103,7 @@ def _is_pair(item: Any) -> bool:
     if not isinstance(item, list | tuple) or len(item) < 2 or are_pictures(item):
         return False
     inputs, labels = item[:2]
-    if is_picture(inputs) or are_pictures(inputs):
+    if is_picture(inputs) or _is_listed(inputs) or (isinstance(inputs, str) and len(item) == 2):
         return True
     return hasattr(inputs, "shape") and tuple(inputs.shape) != tuple(np.shape(labels))
 
@@ -112,8 +122,8 @@ def _items(stream: Any) -> Iterable[Any]:
 
 def _is_example(record: Record, name: str) -> bool:
     inputs = record[INPUT]
-    if is_frame(inputs) or are_pictures(inputs) or is_picture(inputs):
-        return is_picture(inputs)
+    if is_frame(inputs) or _is_listed(inputs) or _is_one_listed(inputs):
+        return _is_one_listed(inputs)
     if "label" in record:
         return as_array(record["label"]).ndim == 0
     shape = as_numbers(inputs, name).shape
@@ -126,9 +136,9 @@ def _as_batch(record: Record, is_example: bool, name: str) -> Record:
     inputs = record.pop(INPUT)
     others = record.pop(OTHERS, None)
     about = {part: as_array(values).copy() for part, values in record.items()}
-    if is_frame(inputs) or are_pictures(inputs):
+    if is_frame(inputs) or _is_listed(inputs):
         return about | {INPUT: inputs if is_frame(inputs) else list(inputs)}
-    if is_picture(inputs):
+    if _is_one_listed(inputs):
         return {part: values[None] for part, values in about.items()} | {INPUT: [inputs]}
     parts = about | {INPUT: as_numbers(inputs, name).copy()}
     batch = {part: values[None] for part, values in parts.items()} if is_example else parts
@@ -143,7 +153,9 @@ def _as_parts(item: Any, is_known_example: bool, name: str) -> Record:
     if is_record(item):
         return as_record(item, f"An item of {name}")
     is_sequence = isinstance(item, list | tuple) and len(item) > 0
-    if not is_sequence or isinstance(item[0], Number) or are_pictures(item):
+    is_text_and_label = isinstance(item, tuple) and len(item) == 2
+    are_inputs = are_pictures(item) or (are_strings(item) and not is_text_and_label)
+    if not is_sequence or isinstance(item[0], Number) or are_inputs:
         return {INPUT: item}
     if isinstance(item[0], list | tuple) and isinstance(item[0][0], Number) and not _is_row(item):
         return {INPUT: item}  # Rows as plain lists.
@@ -196,7 +208,7 @@ def _size(batch: Record) -> int:
         return inputs.nbytes + sum(array.nbytes for array in batch[OTHERS].arrays.values())
     if isinstance(inputs, list):
         decoded = sum(3 * math.prod(x.size) for x in inputs if isinstance(x, Image.Image))
-        return decoded + sum(len(x) for x in inputs if isinstance(x, bytes))
+        return decoded + sum(len(x) for x in inputs if isinstance(x, bytes | str))
     return 8 * inputs.size if is_frame(inputs) else inputs.nbytes
 
 

@@ -13,16 +13,16 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-import safetensors.numpy
 
 from bnnood.data import survey
 from bnnood.data.conversion import Conversion
 from bnnood.data.inputs import Inputs
 from bnnood.features import resolution
+from bnnood.features.hub import DAMAGE, Origin, find_file, read_tensors
 from bnnood.features.network import NetworkSource
 from bnnood.features.resolution import Size, Tiling
 from bnnood.features.source import Encoded, FeatureKind, SourceOptions
-from bnnood.nn import dinov2
+from bnnood.nn import dinov2, transformer
 from bnnood.nn.dinov2 import Dinov2
 from bnnood.nn.layers import Params
 from bnnood.nn.networks import IMAGE_NETWORKS
@@ -40,19 +40,12 @@ logger = logging.getLogger("bnnood")
 HUB_NAME = "facebook/dinov2-small"
 HUB_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 _FILES = ("config.json", "model.safetensors")
+_ADVICE = (
+    f"a folder that holds {' and '.join(_FILES)} from {HUB_NAME}, or `cnn`, which needs no download"
+)
 _JPEG_OVERSAMPLING = 3
 """At 2, fine textures move an embedding more than bfloat16 does."""
 _PATCHES_AT_ONCE = 2**14
-
-
-class Origin(NamedTuple):
-    """What a saved detector keeps in place of the weights."""
-
-    location: str
-    """A repository on the hub, or if there is no revision a folder, which is saved as an alias."""
-    revision: str | None
-    sha256: str
-    """Of the weights, so that other ones are noticed."""
 
 
 class Weights(NamedTuple):
@@ -77,7 +70,7 @@ class Backbone:
     ) -> None:
         self.precision = precision
         self.patch = weights.module.patch
-        self._module = weights.module._replace(products=dinov2.products_in(precision))
+        self._module = weights.module._replace(products=transformer.products_in(precision))
         self._params = replicate(self._module.prepared(weights.params))
         self._blocks = patch_blocks
         self._samplers: dict[tuple[Any, ...], Sampler] = {}
@@ -133,7 +126,7 @@ class PretrainedSource(NetworkSource):
             conversion=Conversion("image", (*overview, 3), jpeg_oversampling=_JPEG_OVERSAMPLING),
             architecture="linear",
             origin=found.origin,
-            backbone=Backbone(found, blocks, dinov2.precision_to_fit_in()),
+            backbone=Backbone(found, blocks, transformer.precision_to_fit_in()),
             patch_blocks=blocks,
             offer=offer,
         )
@@ -193,11 +186,8 @@ class PretrainedSource(NetworkSource):
 
     def describe(self) -> tuple[dict[str, Any], Tree]:
         header, arrays = super().describe()
-        origin = self.origin
-        if origin.revision is None:
-            origin = origin._replace(location=places.alias_of(origin.location))
         own = {
-            "backbone": origin._asdict(),
+            "backbone": self.origin.to_save(),
             "patch_blocks": self.patch_blocks,
             "precision": self.backbone.precision,
             "detail_size": self.detail_size,
@@ -275,18 +265,15 @@ def _find_weights(inputs: Inputs, options: SourceOptions) -> Weights | None:
 
 
 def load_dinov2(location: str = HUB_NAME, revision: str | None = HUB_REVISION) -> Weights:
-    config_path, weights_path = (_find_file(location, revision, name) for name in _FILES)
+    config_path, weights_path = (find_file(location, revision, name, _ADVICE) for name in _FILES)
     try:
         config = json.loads(config_path.read_bytes())
-        tensors = safetensors.numpy.load_file(weights_path)
-        # NumPy cannot take the checksum of bfloat16.
-        narrow = (name for name, tensor in tensors.items() if tensor.dtype.name == "bfloat16")
-        tensors |= {name: tensors[name].astype("float32") for name in narrow}
+        tensors = read_tensors(weights_path)
         _require_supported(config, tensors, location)
         module, params = dinov2.from_checkpoint(config, tensors)
     except BnnoodError:
         raise
-    except (ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+    except DAMAGE as error:
         raise BnnoodError(
             f"{location} is damaged, or is not a DINOv2 model ({error!r}). Download {HUB_NAME}."
         ) from error
@@ -324,29 +311,5 @@ def _reload_dinov2(origin: Origin, path: PathLike, named: PathLike | None) -> We
             f"{path} names the encoder {origin.location!r}, which is not bnnood's {HUB_NAME}. If "
             "you trust it, download it and give its folder as --encoder (encoder=)."
         )
-    if weights.origin.sha256 != origin.sha256:
-        raise BnnoodError(
-            f"The encoder in {weights.origin.location} is not the one this detector was fitted "
-            "with: its checksum differs. Restore the original, or fit again."
-        )
+    origin.require_same(weights.origin)
     return weights
-
-
-def _find_file(location: str, revision: str | None, name: str) -> Path:
-    if revision is None:
-        if not (Path(location) / name).is_file():
-            raise BnnoodError(
-                f"There is no {name} in {location}. Give as the encoder a folder that holds "
-                f"{' and '.join(_FILES)} from {HUB_NAME}."
-            )
-        return Path(location) / name
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(location, name, revision=revision))
-    except Exception as error:  # The hub's client raises its HTTP library's errors too.
-        raise BnnoodError(
-            f"Could not download {location} ({type(error).__name__}). Connect to the internet, "
-            f"give as the encoder a folder that holds its {' and '.join(_FILES)}, or fit with "
-            "the encoder `cnn`, which needs no download."
-        ) from error

@@ -20,7 +20,7 @@ from bnnood.runtime.storage import PathLike, Saved, Tree
 from bnnood.training.job import Job, as_it_is
 from bnnood.training.objective import Batch
 
-FeatureKind = Literal["network", "photographs", "embeddings", "table"]
+FeatureKind = Literal["network", "photographs", "embeddings", "table", "table_with_text"]
 """The first stands for features that were learned from the ordinary inputs. The rest are frozen."""
 
 
@@ -175,6 +175,11 @@ class Source(ABC):
     def comparable_columns(self) -> np.ndarray | None:
         """For a table, the encoded columns that treat fitted and new rows alike."""
         return None
+
+    @property
+    def text_width(self) -> int:
+        """How many of the encoded columns, at their end, stand for text."""
+        return 0
 
     def seen_once(self, inputs: Inputs) -> np.ndarray:
         """The fitted inputs that would be `Encoded.unseen`, had each been left out."""

@@ -38,7 +38,7 @@ class TableSource(NetworkSource):
     def choose(cls, inputs: Inputs, options: SourceOptions) -> Self | None:
         if inputs.array is None or inputs.array.ndim != 2:
             return None
-        reading = _conversion_for(inputs)
+        reading = conversion_for(inputs)
         if options.as_given and not (reading.levels or reading.takes_gaps):
             return None
         require_room(4 * inputs.array.size, inputs.name)
@@ -52,7 +52,7 @@ class TableSource(NetworkSource):
             logger.info("Encoder: %s (embeddings, with each column scaled).", architecture)
         else:
             logger.info("Encoder: %s (a table). Its columns:", architecture)
-            _report_columns(columns, reading, rows)
+            report_columns(columns, reading, rows)
         return cls(
             conversion=reading,
             architecture=architecture,
@@ -67,11 +67,11 @@ class TableSource(NetworkSource):
         return "embeddings" if self.are_embeddings else "table"
 
     @property
-    def column_origins(self) -> np.ndarray:
+    def column_origins(self) -> np.ndarray | None:
         return self.columns.origins()
 
     @property
-    def comparable_columns(self) -> np.ndarray:
+    def comparable_columns(self) -> np.ndarray | None:
         return self.columns.comparable()
 
     def encode(self, converted: np.ndarray) -> Encoded:
@@ -82,7 +82,7 @@ class TableSource(NetworkSource):
         if not (self.conversion.levels or self.conversion.takes_gaps):
             return super().seen_once(inputs)
         rows = np.concatenate(list(self.conversion.chunks(inputs)))
-        is_read = np.isin(np.arange(rows.shape[1]), self.column_origins)
+        is_read = np.isin(np.arange(rows.shape[1]), self.columns.origins())
         return coding.seen_once(self.columns, rows, is_read)
 
     def accepting(self, inputs: Inputs) -> Self:
@@ -115,9 +115,11 @@ class TableSource(NetworkSource):
         )
 
 
-def _conversion_for(inputs: Inputs) -> Conversion:
+def conversion_for(inputs: Inputs) -> Conversion:
     plain = survey.for_embeddings(inputs)
-    levels = tuple(map(inputs.levels.get, range(plain.shape[0]))) if inputs.levels else None
+    # A detector keeps the categories, but none of the texts.
+    kept = {**(inputs.levels or {}), **dict.fromkeys(inputs.text_columns, ())}
+    levels = tuple(map(kept.get, range(plain.shape[0]))) if kept else None
     starts = range(0, len(inputs), _SURVEYED_ROWS)
     has_gaps = any(np.isnan(inputs.rows(start, start + _SURVEYED_ROWS)).any() for start in starts)
     return plain._replace(kind="table", levels=levels, takes_gaps=has_gaps)
@@ -155,12 +157,15 @@ def _require_usable(columns: Columns, inputs: Inputs) -> None:
         )
 
 
-def _report_columns(columns: Columns, reading: Conversion, rows: np.ndarray) -> None:
+def report_columns(columns: Columns, reading: Conversion, rows: np.ndarray) -> None:
     names_by_treatment = defaultdict(list)
     units = {spec.name: spec.unit for spec in reading.table.specs if spec.type == "number"}
     for column in range(rows.shape[1]):
         name = reading.column_name(column)
         name += f" ({units[name]})" if units.get(name) else ""
+        if column in reading.table.text_columns:
+            names_by_treatment["free text"].append(name)
+            continue
         names_by_treatment[_treatment(columns, column, rows[:, column])].append(name)
         if columns.has_gaps[column]:
             names_by_treatment["with gaps, which count as a value of their own"].append(name)

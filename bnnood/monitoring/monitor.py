@@ -138,7 +138,7 @@ class Monitor:
 
         If another job has added to the file meanwhile, this monitor's new batches are counted
         after those, and it goes on from there. With `thumbnails`, the file holds small pictures of
-        the oddest recent images, for later reports.
+        the oddest recent images, or the start of such texts, for later reports.
         """
         target = real_path(path)
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnood.data.images.thumbnails import as_jpeg, picture_of
+from bnnood.data.texts import excerpt
 from bnnood.monitoring.baseline import Baseline, Draws, keys_of
 from bnnood.ood.detector import Detector
 from bnnood.ood.scoring.changes import Legend, Moments, Yardstick, noise_of
@@ -31,6 +32,7 @@ class Oddity(NamedTuple):
     p_value: float
     reason: str
     thumbnail: bytes = b""
+    """A JPEG file, or the start of a text."""
     batch: int = -1
 
 
@@ -114,13 +116,14 @@ def _oddities(result: Result) -> list[Oddity]:
     for row in suspects[np.argsort(-result.score[suspects])[:_ODDITIES]].tolist():
         place = result.evidence.locate(row)
         picture = picture_of(*place, _THUMBNAIL_SIDE) if place and place[0].are_images else None
+        text = (place and excerpt(*place)) or ""
         oddities.append(
             Oddity(
                 str(places.shortened(result.id[row]))[:_LONGEST_TEXT],
                 float(result.score[row]),
                 float(result.p_value[row]),
                 result.evidence.reason(row)[:_LONGEST_TEXT],
-                as_jpeg(picture) if picture else b"",
+                as_jpeg(picture) if picture else text.encode(),
             )
         )
     return oddities

@@ -20,6 +20,8 @@ _ROWS = 8
 _ODDITIES = 12
 _LISTED_BATCHES = 14
 _GREY = "#56606b"
+_JPEG_START = b"\xff"
+"""No UTF-8 text has this byte."""
 
 
 def write_trend(trend: Trend, path: PathLike) -> None:
@@ -27,7 +29,7 @@ def write_trend(trend: Trend, path: PathLike) -> None:
         oddity._asdict()
         | {
             "batch": trend.batches[oddity.batch].name,
-            "thumbnail": oddity.thumbnail and image_url(oddity.thumbnail, "jpeg"),
+            **_shown(oddity.thumbnail),
         }
         for oddity in trend.oddities()[:_ODDITIES]
     ]
@@ -45,6 +47,12 @@ def write_trend(trend: Trend, path: PathLike) -> None:
         oddities=oddities,
         listed=trend.batches[: -_LISTED_BATCHES - 1 : -1],
     )
+
+
+def _shown(thumbnail: bytes) -> dict[str, str]:
+    if thumbnail.startswith(_JPEG_START):
+        return {"thumbnail": image_url(thumbnail, "jpeg"), "text": ""}
+    return {"thumbnail": "", "text": thumbnail.decode(errors="replace")}
 
 
 def trend_figure(trend: Trend) -> Figure:

@@ -1,12 +1,6 @@
-"""DINOv2's vision transformer (Oquab et al., arXiv 2304.07193), for inference.
-
-Its products may be of factors rounded to bfloat16, which some hardware does twice as fast. A
-detector keeps the precision that it was fitted in. Hardware without bfloat16 then rounds the
-factors likewise, so that new inputs meet the same noise as the calibration inputs did.
-"""
+"""DINOv2's vision transformer (Oquab et al., arXiv 2304.07193), for inference."""
 
 import math
-import os
 from typing import NamedTuple
 
 import jax
@@ -14,10 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from bnnood.nn.layers import Params
-from bnnood.runtime import backend
-from bnnood.runtime.errors import BnnoodError
+from bnnood.nn.transformer import Products, attention, gelu, layer_in, normed
 
-PRECISIONS = ("float32", "bfloat16")
 SIDE = 224
 _FEWEST_ROWS = 2
 """For a product with one row, XLA first converts the whole kernel to float32."""
@@ -33,43 +25,6 @@ _BLOCK_PARTS = {
 }
 _PLAIN_MLP = {"fc1": "mlp.fc1", "fc2": "mlp.fc2"}
 _SWIGLU_MLP = {"fc1": "mlp.weights_in", "fc2": "mlp.weights_out"}
-
-
-class Products(NamedTuple):
-    is_rounded: bool = False
-    dtype: str = "float32"
-    """What the hardware is given. The products are summed in float32 either way."""
-
-    def stored(self, kernel: np.ndarray) -> np.ndarray:
-        """With a row for each output, which a CPU multiplies faster."""
-        rows = np.ascontiguousarray(kernel.T)
-        return rows.astype(jnp.bfloat16).astype(self.dtype) if self.is_rounded else rows
-
-    def multiply(self, left: jax.Array, right: jax.Array) -> jax.Array:
-        return self.multiply_by_stored(left, self._factor(right).T)
-
-    def multiply_by_stored(self, left: jax.Array, stored: jax.Array) -> jax.Array:
-        return jnp.inner(self._factor(left), stored, preferred_element_type=jnp.float32)
-
-    def _factor(self, x: jax.Array) -> jax.Array:
-        if self.is_rounded and self.dtype == "float32":
-            # XLA would drop a conversion there and back.
-            return jax.lax.reduce_precision(x, exponent_bits=8, mantissa_bits=7)
-        return x.astype(self.dtype)
-
-
-def products_in(precision: str) -> Products:
-    if precision == "float32":
-        return Products()
-    return Products(True, "bfloat16" if backend.multiplies_bfloat16() else "float32")
-
-
-def precision_to_fit_in() -> str:
-    """The faster one here, unless `BNNOOD_PRECISION` names another."""
-    named = os.environ.get("BNNOOD_PRECISION", "").strip().lower()
-    if named and named not in PRECISIONS:
-        raise BnnoodError(f"BNNOOD_PRECISION is {named!r}. Set it to float32 or bfloat16.")
-    return named or ("bfloat16" if backend.multiplies_bfloat16() else "float32")
 
 
 class Dinov2(NamedTuple):
@@ -92,11 +47,7 @@ class Dinov2(NamedTuple):
 
         Each block gets arrays of its own, since a slice of a stack is copied for every image.
         """
-        blocks = [_block_at(params, index) for index in range(self.depth)]
-        for block in blocks:
-            for layer in block.values():
-                if "kernel" in layer:
-                    layer["kernel"] = self.products.stored(layer["kernel"])
+        blocks = [self.products.prepared(_block_at(params, index)) for index in range(self.depth)]
         return params | {"blocks": blocks}
 
     def positions(self, params: Params, shape: tuple[int, ...]) -> np.ndarray:
@@ -144,31 +95,15 @@ class Dinov2(NamedTuple):
 
     def _block(self, block: Params, tokens: jax.Array, updated: int) -> jax.Array:
         """The first `updated` tokens, after they have attended to all."""
-        normed = self._normed(block["norm1"], tokens)
-        query = self._by_head(self._dense(block["query"], normed[:updated]))
-        key = self._by_head(self._dense(block["key"], normed))
-        value = self._by_head(self._dense(block["value"], normed))
-        # Moving the heads to the front is slower in bfloat16 on a CPU.
-        attended = jax.vmap(self._attend, in_axes=1, out_axes=1)(query, key, value)
-        tokens = tokens[:updated] + self._dense(block["out"], attended.reshape(updated, -1))
-        hidden = self._dense(block["fc1"], self._normed(block["norm2"], tokens))
-        active = _swiglu(hidden) if self.has_swiglu else _gelu(hidden)
-        return tokens + self._dense(block["fc2"], active)
-
-    def _by_head(self, tokens: jax.Array) -> jax.Array:
-        return tokens.reshape(len(tokens), self.heads, -1)
-
-    def _attend(self, query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
-        affinity = self.products.multiply(query / query.shape[-1] ** 0.5, key.T)
-        # The softmax is normalised after the product, where there are fewer numbers to divide.
-        weights = jnp.exp(affinity - affinity.max(axis=-1, keepdims=True))
-        return self.products.multiply(weights, value) / weights.sum(axis=-1, keepdims=True)
-
-    def _dense(self, layer: Params, tokens: jax.Array) -> jax.Array:
-        return self.products.multiply_by_stored(tokens, layer["kernel"]) + layer["bias"]
+        seen = self._normed(block["norm1"], tokens)
+        attended = attention(self.products, block, self.heads, seen[:updated], seen)
+        tokens = tokens[:updated] + attended
+        hidden = self.products.dense(block["fc1"], self._normed(block["norm2"], tokens))
+        active = _swiglu(hidden) if self.has_swiglu else gelu(hidden)
+        return tokens + self.products.dense(block["fc2"], active)
 
     def _normed(self, layer: Params, tokens: jax.Array) -> jax.Array:
-        return jax.nn.standardize(tokens, epsilon=self.epsilon) * layer["scale"] + layer["bias"]
+        return normed(layer, tokens, self.epsilon)
 
 
 def middle_blocks(depth: int) -> tuple[int, ...]:
@@ -178,11 +113,6 @@ def middle_blocks(depth: int) -> tuple[int, ...]:
 
 def _block_at(params: Params, index: int) -> Params:
     return jax.tree.map(lambda leaf: leaf[index], params["blocks"])
-
-
-def _gelu(x: jax.Array) -> jax.Array:
-    """The exact one. Flax's goes through erfc, which is slower."""
-    return x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2
 
 
 def _swiglu(x: jax.Array) -> jax.Array:
@@ -200,7 +130,6 @@ def from_checkpoint(config: dict, tensors: dict[str, np.ndarray]) -> tuple[Dinov
     A model with a head has those weights under a prefix. The head is not used.
     """
     tensors = {name.removeprefix("dinov2."): tensor for name, tensor in tensors.items()}
-    width = config["hidden_size"]
     module = Dinov2(
         depth=config["num_hidden_layers"],
         heads=config["num_attention_heads"],
@@ -210,16 +139,8 @@ def from_checkpoint(config: dict, tensors: dict[str, np.ndarray]) -> tuple[Dinov
     )
     names = _BLOCK_PARTS | (_SWIGLU_MLP if module.has_swiglu else _PLAIN_MLP)
 
-    def layer(name: str) -> Params:
-        weight, bias = (np.float32(tensors[f"{name}.{part}"]) for part in ("weight", "bias"))
-        if weight.ndim == 1:
-            return {"scale": weight, "bias": bias}
-        if weight.ndim == 4:
-            weight = weight.transpose(0, 2, 3, 1).reshape(width, -1)
-        return {"kernel": weight.T, "bias": bias}
-
     def block(prefix: str) -> Params:
-        parts = {ours: layer(f"{prefix}.{theirs}") for ours, theirs in names.items()}
+        parts = {ours: layer_in(tensors, f"{prefix}.{theirs}") for ours, theirs in names.items()}
         # A layer scale is a constant factor, so it folds into the layer before it.
         for part, scale in (("out", "layer_scale1"), ("fc2", "layer_scale2")):
             factor = tensors[f"{prefix}.{scale}.lambda1"]
@@ -232,11 +153,11 @@ def from_checkpoint(config: dict, tensors: dict[str, np.ndarray]) -> tuple[Dinov
     side = SIDE // module.patch
     positions = np.concatenate([first, _resize_grid(stored[1:], side, side)])
     return module, {
-        "patches": layer("embeddings.patch_embeddings.projection"),
+        "patches": layer_in(tensors, "embeddings.patch_embeddings.projection"),
         "positions": positions.astype(np.float32),
         "trained_positions": np.float32(stored[1:]),
         "blocks": jax.tree.map(lambda *leaves: np.stack(leaves), *blocks),
-        "norm": layer("layernorm"),
+        "norm": layer_in(tensors, "layernorm"),
     }
 
 

@@ -116,9 +116,11 @@ class _Placed:
 class Sampler:
     """`sample_chunks` for many calls. The model and its draws stay on the devices between them."""
 
-    def __init__(self, model: Model, keys: jax.Array) -> None:
+    def __init__(self, model: Model, keys: jax.Array, swelling: int = 1) -> None:
+        """`swelling` is how many numbers the model first makes of each, as it does of a token."""
         self.model = model
         self.keys = keys
+        self._swelling = swelling
 
     def chunks(
         self,
@@ -138,7 +140,7 @@ class Sampler:
             yield self._lone_input(inputs)
             return
         devices.require_same_on_hosts(jax.random.key_data(self.keys), inputs)
-        tile = 1 if len(inputs) == 1 else backend.tile_size(inputs[0].size)
+        tile = 1 if len(inputs) == 1 else backend.tile_size(inputs[0].size * self._swelling)
         chunk_size = _chunk_size(tile, len(self.keys))
         with progress_bar(description, len(inputs)) as bar:
             for start in range(0, len(inputs), chunk_size):

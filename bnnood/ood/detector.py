@@ -162,7 +162,8 @@ class Detector:
         """Write one safetensors file. An interrupted save leaves the old file whole.
 
         It holds no path of this machine. With `thumbnails`, it holds small pictures of the fitted
-        images, so that a report can show the nearest ones where their folder is out of reach.
+        images, or the start of each text, so that a report can show the nearest ones where their
+        files are out of reach.
         """
         index = self.reference_index.for_file(self.source.conversion, thumbnails)
         strangers = self.reference_index.shortened(self.strangers)
@@ -199,7 +200,8 @@ def load(path: PathLike, *, model: Any = None, encoder: PathLike | None = None) 
         path: What `Detector.save` wrote.
         model: Your own model again, if the detector was fitted with `model=`. An ONNX file is
             found by itself, unless it has moved.
-        encoder: A folder that holds the pretrained encoder, if it is no longer where it was.
+        encoder: A folder that holds the pretrained encoder, if it is no longer where it was; or
+            its name on the hub, to allow the download of another than the default.
     """
     saved = storage.load(path, detector_file.KIND, detector_file.VERSION)
     return Detector(*detector_file.restore(saved, SourceOptions(encoder, model)))

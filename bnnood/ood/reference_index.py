@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Sequence
 from numbers import Integral
 from pathlib import Path
@@ -9,10 +10,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bnnood.data import copies
+from bnnood.data import copies, texts
 from bnnood.data.conversion import Conversion
 from bnnood.data.images.thumbnails import as_jpeg, as_picture, stretched
 from bnnood.data.inputs import Inputs
+from bnnood.data.opening import open_inputs
+from bnnood.data.tables.reading import TableOptions
 from bnnood.runtime import places
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.storage import PathLike
@@ -31,12 +34,15 @@ class ReferenceIndex(NamedTuple):
     """Their ids: integers, or else UTF-8 text, packed."""
     id_ends: np.ndarray | None = None
     thumbnails: np.ndarray | None = None
-    """Their JPEG files, packed, if they are images that `folder` does not hold."""
+    """Their JPEG files, packed, if they are images that `folder` does not hold; or their excerpts."""
     thumbnail_ends: np.ndarray | None = None
     labels: np.ndarray | None = None
     """The user's label for each of `classes`, as JSON. A model's own logits may be others."""
     folder: np.ndarray | None = None
-    """The path that `ids` are relative to, if they name files. A saved file has only its alias."""
+    """The path that `ids` are relative to, if they name files, or else the file of their texts.
+
+    A saved detector has only its alias.
+    """
     ids_were_absolute: np.ndarray | None = None
 
     def _folder(self) -> Path | None:
@@ -75,11 +81,12 @@ class ReferenceIndex(NamedTuple):
         return list(ids) if folder is None else [str(folder / name) for name in ids]
 
     def for_file(self, conversion: Conversion, thumbnails: bool) -> Self:
-        """What is safe to send to others. It has pictures only on request."""
+        """What is safe to send to others. It has pictures and texts only on request."""
         index = self._replace(thumbnails=None, thumbnail_ends=None)
         if thumbnails:
             rows = range(0 if self.classes is None else len(self.classes))
-            files = [self.thumbnail(row, conversion) or b"" for row in rows]
+            files = [(text or "").encode() for text in self.excerpts(rows, conversion).values()]
+            files = files or [self.thumbnail(row, conversion) or b"" for row in rows]
             index = index.with_thumbnails(files) if any(files) else index
         folder = self._folder()
         return index if folder is None else index._with_folder(places.alias_of(folder))
@@ -106,6 +113,34 @@ class ReferenceIndex(NamedTuple):
         packed, ends = _pack(files)
         return self._replace(thumbnails=packed, thumbnail_ends=ends)
 
+    def with_texts(self, inputs: Inputs, bank: Sequence[int]) -> Self:
+        index = self.with_thumbnails([str(texts.excerpt(inputs, row)).encode() for row in bank])
+        has_place = inputs.file is not None and self.folder is None
+        return index._with_folder(Path(inputs.name).absolute()) if has_place else index
+
+    def excerpts(self, rows: Sequence[int], conversion: Conversion) -> dict[int, str | None]:
+        """Of these texts in the bank, if they were kept or their files can be reached."""
+        if not conversion.table.text_columns:
+            return {}
+        if self.thumbnails is not None and self.thumbnail_ends is not None:
+            return {x: _unpack(self.thumbnails, self.thumbnail_ends, x).decode() for x in rows}
+        place = self._folder()
+        if place is None or not len(rows):
+            return dict.fromkeys(rows)
+        try:
+            opened = open_inputs(place, tables=TableOptions(fitted=conversion.table))
+            inputs = conversion.batched(opened)
+            prints = conversion.fingerprints(inputs)
+        except BnnoodError:
+            return dict.fromkeys(rows)
+        # An id may have passed to another text, or be shared.
+        assert self.fingerprints is not None
+        counts = Counter(map(str, inputs.ids))
+        fitted = np.flatnonzero(np.isin(prints, self.fingerprints)).tolist()
+        row_of = {name: row for row in fitted if counts[name := str(inputs.ids[row])] == 1}
+        names = [str(name) for name in self.shortened(self.bank_ids())]
+        return {x: texts.excerpt(inputs, row_of[names[x]]) if names[x] in row_of else None for x in rows}
+
     def bank_ids(self) -> np.ndarray:
         assert self.ids is not None
         if self.id_ends is None:
@@ -116,10 +151,12 @@ class ReferenceIndex(NamedTuple):
 
     def thumbnail(self, row: int, conversion: Conversion) -> bytes | None:
         """A JPEG file of an image in the bank, if it was kept or its own file can be reached."""
+        if conversion.kind != "image":
+            return None
         if self.thumbnails is not None and self.thumbnail_ends is not None:
             return _unpack(self.thumbnails, self.thumbnail_ends, row) or None
         folder = self._folder()
-        if folder is None or conversion.kind != "image" or self.id_ends is None:
+        if folder is None or self.id_ends is None:
             return None
         assert self.ids is not None
         assert self.fingerprints is not None

@@ -10,7 +10,8 @@ from bnnood.data.images.pixels import conform
 from bnnood.data.opening import open_inputs
 from bnnood.features.pretrained import Backbone, PretrainedSource, load_dinov2
 from bnnood.features.source import SourceOptions
-from bnnood.nn.dinov2 import SIDE, precision_to_fit_in
+from bnnood.nn.dinov2 import SIDE
+from bnnood.nn.transformer import precision_to_fit_in
 from bnnood.runtime.tiles import join_rows
 from experiments.speed import photographs
 from experiments.speed.work import PHOTOGRAPHS, Case, Task, Timed

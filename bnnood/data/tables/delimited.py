@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bnnood.data import prose
 from bnnood.data.tables.cells import is_number
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.storage import PathLike, atomic_path
@@ -154,7 +155,7 @@ def _separator(lines: list[str], path: Path) -> str:
         raise BnnoodError(f"{path} is empty.")
     later = sample[len(sample) // 2 :]
     fitting = [x for x in _SEPARATORS + " " if 2 * sum(x in line for line in later) >= len(later)]
-    if not fitting:
+    if not fitting or (fitting == [" "] and prose.are_lines_of_text(sample)):
         return ","
     if any(map(is_number, _cut(sample[-1], fitting[0]))):
         return fitting[0]
@@ -172,12 +173,15 @@ def _cut(line: str, separator: str) -> list[str]:
 
 def _require_closed_quotes(text: str, separator: str, path: Path) -> None:
     """A note may run over several lines, but a stray quote would take whole rows into it."""
+    is_spaced = separator in "\t " or f"{separator} " in text[: text.find("\n")]
     for match in _QUOTED_CELL.finditer(text):
         first, *below = match[2].split("\n")
         if match[3] and not below:
             continue
         column = text.count(separator, text.rfind("\n", 0, match.end(1)) + 1, match.end(1))
         least = 1 if separator == "\t" else max(2, column)
+        # Where cells follow their separators at once, one before a space is punctuation.
+        below = below if is_spaced else [line.replace(f"{separator} ", " ") for line in below]
         if not match[3] or any(line.count(separator) >= least for line in below):
             raise BnnoodError(
                 f"The cell {first[:40]!r} of {path} starts with a quote that is not closed on "

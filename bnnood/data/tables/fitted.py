@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnnood.data.inputs import Inputs
+from bnnood.data import prose
+from bnnood.data.inputs import Inputs, text_places
 from bnnood.data.tables.cells import level_of
 from bnnood.data.tables.column import plain_names
 from bnnood.data.tables.schema import ROLE_NAMES, ColumnSpec
@@ -38,9 +39,19 @@ class FittedTable(NamedTuple):
             for name, own in zip(plain_names(self.columns or ()), levels, strict=False)
         ]
 
+    @property
+    def text_columns(self) -> list[int]:
+        return text_places(self.schema)
+
+    @property
+    def is_one_text(self) -> bool:
+        return self.text_columns == [0] and len(self.levels or ()) == 1
+
     def column_name(self, column: int) -> str:
         if self.columns:
             return self.columns[column]
+        if self.is_one_text:
+            return "the text"
         numbers = [spec.name for spec in self.specs if spec.is_feature]
         return f"column {numbers[column] if numbers else column}"
 
@@ -94,10 +105,11 @@ class FittedTable(NamedTuple):
         times = np.array(array[..., clocks[0]], np.float64, ndmin=1) if clocks else inputs.times
         levels = inputs.levels and {order.index(x): own for x, own in inputs.levels.items()}
         features = np.asarray(array)[..., order]
-        return replace(inputs, array=features, columns=self.columns, levels=levels, times=times)
+        inputs = replace(inputs, array=features, columns=self.columns, levels=levels, times=times)
+        return replace(inputs, schema=self.schema) if inputs.text_columns else inputs
 
     def coded(self, rows: np.ndarray, inputs: Inputs, start: int) -> np.ndarray:
-        """In float64, and with each category as its index among the fitted ones, or as -1."""
+        """In float64. A category is its index among the fitted ones or -1, and a text its digest."""
         values = rows.astype(np.float64)
         may_have_gaps = self.takes_gaps or inputs.levels is not None
         is_refused = np.abs(values) > _LARGEST if may_have_gaps else ~(np.abs(values) <= _LARGEST)
@@ -106,8 +118,17 @@ class FittedTable(NamedTuple):
         fitted = {column: own for column, own in enumerate(self.levels or ()) if own is not None}
         given = inputs.levels or {}
         require_no_text(inputs, but=fitted)
+        texts = self.text_columns
         for column, own in fitted.items():
-            values[:, column] = _recoded(values[:, column], given.get(column), own)
+            if column not in texts:
+                values[:, column] = _recoded(values[:, column], given.get(column), own)
+            elif column in inputs.text_columns:
+                values[:, column] = [prose.digest(given[column][int(x)]) for x in rows[:, column]]
+            else:
+                raise BnnoodError(
+                    f"The detector takes {self.column_name(column)} as text, and {inputs.name} has "
+                    "none there. Give a list of strings, or a table like the fitted one."
+                )
         return values
 
 

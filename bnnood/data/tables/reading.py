@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bnnood.data import prose
 from bnnood.data.inputs import Inputs
 from bnnood.data.tables import dates, keys
 from bnnood.data.tables.column import Column, columns_of
@@ -38,6 +39,8 @@ class TableOptions(NamedTuple):
     """If there is one, it decides each column's role and type, and the values do not."""
     keeps_numbers: bool = False
     """A model that was trained elsewhere needs all its numbers, even those that look like keys."""
+    reads_text: bool = True
+    """Otherwise a column of free text is left out, as it is under the user's own model."""
 
 
 def is_table(data: Any) -> bool:
@@ -47,7 +50,7 @@ def is_table(data: Any) -> bool:
 
 def open_table(data: Any, name: str, options: TableOptions) -> Inputs:
     if isinstance(data, Path):
-        return _as_inputs(read_table(data, options.encoding), options)
+        return replace(_as_inputs(read_table(data, options.encoding), options), file=data)
     return _as_inputs(Table(as_frame(data), name), options)
 
 
@@ -123,7 +126,7 @@ def _as_inputs(table: Table, options: TableOptions) -> Inputs:
     features = [(column, spec) for column, spec in pairs if spec.is_feature]
     if not features:
         raise BnnoodError(
-            f"{table.name} has no column of features, only ids, times, labels or free text. To "
+            f"{table.name} has no column of features, only ids, times, labels or the like. To "
             "use one all the same, give --column NAME=feature (columns=)."
         )
     array = np.empty((len(table.frame), len(features)))
@@ -132,6 +135,10 @@ def _as_inputs(table: Table, options: TableOptions) -> Inputs:
         if spec.role == "category":
             array[:, place], own = column.categories
             levels[place] = own or [_NO_LEVEL]
+        elif spec.role == "text":
+            _require_header(table, column, columns)
+            cells = column.series.to_numpy(object, na_value="")
+            array[:, place], levels[place] = prose.coded(map(str, cells))
         else:
             array[:, place] = _numbers(column, spec, is_later=options.fitted is not None)
     return Inputs(
@@ -150,11 +157,25 @@ def _as_inputs(table: Table, options: TableOptions) -> Inputs:
 def _new_schema(table: Table, columns: list[Column], options: TableOptions) -> list[ColumnSpec]:
     chosen = chosen_roles(options.columns, [column.name for column in columns], table.name)
     schema = find_schema(columns, chosen, options.keeps_numbers)
-    has_words = any(x.role == "category" and x.name not in chosen for x in schema)
+    if not options.reads_text:
+        schema = [x._replace(role="ignore") if x.role == "text" else x for x in schema]
+    has_words = any(x.role in ("category", "text") and x.name not in chosen for x in schema)
     if has_words and not table.has_header:
         raise BnnoodError(f"{table.name} has columns of text but no header. Add a row of names.")
     report_roles(schema, table.has_header)
     return schema
+
+
+def _require_header(table: Table, text: Column, columns: list[Column]) -> None:
+    """A sentence heads a survey's column too, but then no other heading recurs below itself."""
+    if table.lines is None or not (table.has_header and prose.are_prose([text.name])):
+        return
+    others = [column for column in columns if column is not text]
+    if not others or any(x.series.name in x.sample for x in others):
+        raise BnnoodError(
+            f"The first row of {table.name} reads like a text and not like a header. Put a row of "
+            "names above the texts, with `text` for their column."
+        )
 
 
 def _numbers(column: Column, spec: ColumnSpec, is_later: bool) -> np.ndarray:

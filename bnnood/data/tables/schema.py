@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bnnood.data import prose
+from bnnood.data.inputs import FEATURE_ROLES
 from bnnood.data.tables import keys
 from bnnood.data.tables.column import FEW_LEVELS, Column, plain_names
 from bnnood.runtime.checks import require_choice
@@ -37,6 +39,8 @@ _DATE_WORD = re.compile(
     r"date|day|stamp|epoch|unix|created|updated|\bwhen|^time$|^ts$|_(at|on|ts)$"
 )
 _FEW_NAMES = 10
+_MOST_PHRASES = 50
+"""A column that is named as text holds categories if it repeats up to this many."""
 _MOST_LISTED = 20
 
 
@@ -56,7 +60,7 @@ class ColumnSpec(NamedTuple):
 
     @property
     def is_feature(self) -> bool:
-        return self.role in ("feature", "category")
+        return self.role in FEATURE_ROLES
 
 
 def chosen_roles(chosen: Any, names: Sequence[str], source: str) -> dict[str, str]:
@@ -91,7 +95,7 @@ def find_schema(
 
     rest = [column for column in columns if column.name not in roles]
     guesses = {column.name: _role_by_values(column, keeps_numbers) for column in rest}
-    if not {"feature", "category"} & {*roles.values(), *guesses.values()}:
+    if {*roles.values(), *guesses.values()}.isdisjoint(FEATURE_ROLES):
         guesses = {column.name: _role_by_values(column, keeps_numbers=True) for column in rest}
     for name, role in guesses.items():
         roles[name] = "ignore" if role == "group" and role in roles.values() else role
@@ -176,9 +180,11 @@ def _role_by_values(column: Column, keeps_numbers: bool) -> str:
     if column.type == "empty":
         return "category" if column.table.has_header else "feature"
     count, distinct = _counts(column)
+    if prose.TEXT_NAMES.fullmatch(column.name) and distinct > min(_MOST_PHRASES, count / 2):
+        return "text"
     if distinct <= max(_FEW_NAMES, count / 2):
         return "category"
-    return "text" if np.median([len(str(cell).split()) for cell in column.sample]) > 2 else "id"
+    return "text" if prose.are_prose(map(str, column.sample)) else "id"
 
 
 def _is_time_of_day(column: Column) -> bool:
@@ -216,7 +222,7 @@ def _describe(column: Column, role: str) -> ColumnSpec:
     if role == "feature" and column.type in ("text", "list"):
         role = "category"
     spec = ColumnSpec(column.name, role, column.type)
-    if column.type == "date":
+    if column.type == "date" and role != "text":
         return spec._replace(unit=column.date_format())
     if role != "feature":
         return spec

@@ -157,6 +157,10 @@ def _strangers(
         if view.remoteness and weight.weight >= DECIDING_WEIGHT:
             distances = view.remoteness(view.vectors(outputs), order, dependence)
             return find_strangers([distances], classes)
+    if source.feature_kind == "table_with_text":
+        columns, texts = np.split(outputs.embedding, [-source.text_width], axis=1)
+        angles = remoteness_in_angle(texts, distinct, classes, dependence)
+        return find_strangers([remoteness(columns, distinct, classes, dependence)], classes, angles)
     distances = remoteness(outputs.embedding, distinct, classes, dependence)
     if source.feature_kind == "table":
         return find_strangers([distances], classes)
@@ -168,14 +172,18 @@ def _context(
     source: Source, training_set: EncodedTrainingSet, reference: np.ndarray, classes: np.ndarray
 ) -> Context:
     context = Context(classes[reference], training_set.dependence.of(reference))
-    if source.feature_kind != "table":
+    if source.feature_kind not in ("table", "table_with_text"):
         return context
     is_wild = are_wild(training_set.encoded[reference])
     context = context._replace(is_wild=is_wild if is_wild.any() else None)
-    if training_set.dependence.series is None:
-        return context
-    spans = training_set.dependence.spans(training_set.encoded)
-    return context._replace(column_weights=column_weights(spans, len(classes)))
+    others = training_set.encoded.shape[1] - source.text_width
+    weights = np.ones(others)
+    if training_set.dependence.series is not None:
+        spans = training_set.dependence.spans(training_set.encoded[:, :others])
+        weights = column_weights(spans, len(classes))
+    # In a whole row, the text counts as much as all the other columns.
+    of_text = np.full(source.text_width, np.sqrt(others / max(source.text_width, 1)))
+    return context._replace(column_weights=np.r_[weights, of_text], text_width=source.text_width)
 
 
 def _without_copies(rows: np.ndarray, fingerprints: np.ndarray | None) -> np.ndarray:

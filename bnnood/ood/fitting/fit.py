@@ -61,12 +61,13 @@ def fit(
 
     Args:
         data: Images `(N, H, W[, C])`, a table or embeddings `(N, p)`, a data frame, an `Output`,
-            a list of paths or of PIL images, or an iterable of batches such as a `DataLoader`; or
-            the path of an image folder, an `.npz`, an `.npy`, a CSV or a Parquet file.
+            a list of texts, paths or PIL images, or an iterable of batches such as a `DataLoader`;
+            or the path of a folder of images or texts, an `.npz`, an `.npy` or a table.
         labels: A number or string for each input. By default, those that the path holds;
             `False` ignores them.
         encoder: "cnn", "lenet", "resnet18", "dinov2" or a DINOv2 folder for images; "linear" or
-            "mlp" for rows. By default it is chosen from the data.
+            "mlp" for rows; a sentence encoder's name on the hub, or its folder, for text. By
+            default it is chosen from the data.
         method: "default", "arht-paper", or a baseline. For any model: "entropy",
             "max-probability", "mutual-information", "energy", "mahalanobis",
             "relative-mahalanobis", "knn" or "vim". With a classifier of their own: "ensemble",
@@ -118,7 +119,7 @@ def fit(
     # Open everything first, so that no mistake comes to light after the slow work.
     takes_every_number = model is not None and not picks_its_columns(model, data)
     keeps_numbers = takes_every_number or plan.resumes_version_1
-    tables = TableOptions(columns, encoding, keeps_numbers=keeps_numbers)
+    tables = TableOptions(columns, encoding, keeps_numbers=keeps_numbers, reads_text=model is None)
     inputs = open_inputs(data, skip_unreadable=skip_unreadable, tables=tables)
     known: list[Inputs] = []
     if outliers is not False:

@@ -95,7 +95,9 @@ def _on_rare_classes(detector: Detector) -> str:
 
 def _on_embeddings(detector: Detector) -> str:
     """Nothing in the numbers says whether a model was trained on the inputs behind them."""
-    if detector.source.feature_kind != "embeddings" or not detector.calibration.is_cross_fitted:
+    source = detector.source
+    are_given = source.feature_kind == "embeddings" and not source.text_width
+    if not are_given or not detector.calibration.is_cross_fitted:
         return ""
     return (
         "If these embeddings are of a model's own training data, new ones will look stranger: "

@@ -68,7 +68,8 @@ def encode_training_set(
 ) -> EncodedTrainingSet:
     pieces = []
     patches = None
-    with progress_bar("Encoding" if source.name == "dinov2" else "Reading", len(inputs)) as bar:
+    is_slow = source.name == "dinov2" or source.text_width
+    with progress_bar("Encoding" if is_slow else "Reading", len(inputs)) as bar:
         for converted, chunk in source.converted_and_encoded(inputs):
             require_room(chunk.inputs[0].nbytes * len(inputs), inputs.name)
             pieces.append((chunk.inputs, copies.fingerprints(converted)))
@@ -126,6 +127,8 @@ def index_reference(
     index = index.with_ids([training_set.inputs.ids[row] for row in bank])
     if training_set.classes is not None:
         index = index.with_labels(training_set.classes)
+    if source.text_width:
+        return index.with_texts(training_set.inputs, bank)
     # Files are read again when a report needs them.
     if source.conversion.kind != "image" or (
         index.folder is not None and training_set.inputs.array is None
@@ -139,7 +142,7 @@ def index_reference(
 def _repeat_by_nature(
     source: Source, inputs: Inputs, rows: np.ndarray, fingerprints: np.ndarray
 ) -> bool:
-    if source.conversion.kind == "image":
+    if source.conversion.kind == "image" or source.text_width:
         return False
     # A category must count as one column, and a classifier's logits as none.
     if source.conversion.levels or source.kind == "classifier":

@@ -238,10 +238,10 @@ def fitted_view(learned: Any, ordinary_scores: np.ndarray, weight: ViewWeight) -
 def add_up(views: Mapping[str, FittedView], findings: Mapping[str, Finding]) -> Explanation:
     names = sorted(views)
     parts = {name: views[name].part(findings[name].score) for name in names}
-    for name in names:
-        if findings[name].nearest is not None:
-            return Explanation(parts, findings[name].nearest, findings[name].columns)
-    return Explanation(parts)
+    found = [findings[name] for name in names]
+    nearest = next((own.nearest for own in found if own.nearest is not None), None)
+    columns = next((own.columns for own in found if own.columns is not None), None)
+    return Explanation(parts, nearest, columns)
 
 
 METHOD = Method(fit, score, state_type=ViewsState, explain=explain, place=place)

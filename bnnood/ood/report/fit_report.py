@@ -7,6 +7,7 @@ import numpy as np
 
 from bnnood.data.images.thumbnails import picture_of
 from bnnood.data.inputs import Inputs
+from bnnood.data.texts import excerpt
 from bnnood.features.columns import robust_scaling
 from bnnood.ood.detector import Detector
 from bnnood.report.page import picture_url, write_page
@@ -42,6 +43,7 @@ def _entry(inputs: Inputs, row: int, columns: list[int]) -> dict[str, Any]:
     return {
         "id": inputs.ids[row],
         "picture": picture and picture_url(picture),
+        "text": excerpt(inputs, row),
         "cells": [_shortened(inputs.cell(row, column)) for column in columns],
     }
 
@@ -59,7 +61,7 @@ def _telling_columns(inputs: Inputs, rows: list[int]) -> list[int]:
     strangers = np.nan_to_num(np.concatenate([inputs.rows(row, row + 1) for row in rows]))
     centre, scale = robust_scaling(sample)
     distance = np.abs(strangers - centre).max(axis=0) / np.maximum(scale, 1e-12)
-    return np.sort(np.argsort(-distance)[:_MOST_COLUMNS]).tolist()
+    return sorted(set(np.argsort(-distance)[:_MOST_COLUMNS].tolist()) - set(inputs.text_columns))
 
 
 def _shortened(cell: str | None) -> str:

@@ -3,7 +3,10 @@
 from datetime import datetime
 from typing import Any
 
+import numpy as np
+
 from bnnood.data.dates import date_of
+from bnnood.data.texts import excerpt
 from bnnood.ood.report.pictures import Illustrator
 from bnnood.ood.report.summary import Summary
 from bnnood.ood.scoring.result import Result
@@ -19,6 +22,7 @@ SHOWN = 48
 _ALWAYS_EXPLAINED = 3
 _MOST_ILLUSTRATED = 2000
 _CASES_ON_A_PAGE = 24
+_TEXTS_ON_A_PAGE = 100
 _ROWS_ON_A_PAGE = 500
 
 
@@ -41,6 +45,11 @@ def write_summary(summary: Summary, path: PathLike) -> None:
     rows = [entry["row"] for entry in entries]
     illustrator = Illustrator(result, rows, summary.mask_level)
     folder = places.common_folder(result.id)
+    evidence = result.evidence
+    nearest_rows = evidence.nearest_rows()
+    ordinary_texts = evidence.reference_index.excerpts(
+        np.unique(nearest_rows[rows]).tolist(), evidence.source.conversion
+    )
     with progress_bar("Drawing", len(entries)) as bar:
         for rank, entry in enumerate(entries):
             row = entry["row"]
@@ -48,6 +57,9 @@ def write_summary(summary: Summary, path: PathLike) -> None:
             entry["id"] = places.shortened(entry["id"], folder)
             entry["date"] = _date(result, row)
             entry["nearest"] = result.evidence.reference_index.shortened(result.nearest[row])
+            place = evidence.locate(row)
+            entry["text"] = place and excerpt(*place)
+            entry["nearest_texts"] = [ordinary_texts.get(x) for x in nearest_rows[row].tolist()]
             entry["pictures"] = None
             if rank < _MOST_ILLUSTRATED:
                 entry["pictures"] = illustrator.pictures(row, entry["is_explained"])
@@ -55,6 +67,7 @@ def write_summary(summary: Summary, path: PathLike) -> None:
     illustrated = [entry for entry in entries if entry["pictures"]]
     cases = [entry for entry in illustrated if entry["is_explained"]]
     listed = [entry for entry in entries if not entry["pictures"]]
+    listed_on_a_page = _TEXTS_ON_A_PAGE if evidence.source.text_width else _ROWS_ON_A_PAGE
     write_page(
         path,
         "ood/report/report.html.jinja",
@@ -64,7 +77,8 @@ def write_summary(summary: Summary, path: PathLike) -> None:
         written=datetime.now().astimezone().strftime("%Y-%m-%d at %H:%M %Z"),
         chart=figure_url(distributions(result.score, result.p_value, result.calibration_scores)),
         count=len(entries),
-        pages=_pages(cases, _CASES_ON_A_PAGE) + _pages(listed, _ROWS_ON_A_PAGE),
+        has_text=bool(evidence.source.text_width),
+        pages=_pages(cases, _CASES_ON_A_PAGE) + _pages(listed, listed_on_a_page),
         cards=[entry for entry in illustrated if not entry["is_explained"]],
         scale=illustrator.scale,
     )

@@ -12,7 +12,7 @@ from bnnood.ood.calibration import Calibration
 from bnnood.ood.contract import State
 from bnnood.ood.methods import METHODS
 from bnnood.ood.reference_index import ReferenceIndex
-from bnnood.ood.saving.migration import from_version_1
+from bnnood.ood.saving.migration import from_version_1, from_version_3
 from bnnood.ood.views import VIEWS
 from bnnood.runtime import storage
 from bnnood.runtime.errors import BnnoodError
@@ -52,6 +52,8 @@ def restore(
     path = saved.path
     if saved.version == 1:
         saved = from_version_1(saved)
+    if saved.version <= 3:
+        saved = from_version_3(saved)
     header = saved.header
     for part, known in (("method", METHODS), ("source", SOURCES)):
         if header[part] not in known:

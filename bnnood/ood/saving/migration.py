@@ -21,6 +21,16 @@ def from_version_1(saved: Saved) -> Saved:
     return saved._replace(version=2, header=header, arrays=arrays)
 
 
+def from_version_3(saved: Saved) -> Saved:
+    """Until then, a column of free text was no feature."""
+    conversion = saved.header["conversion"]
+    schema = conversion.get("schema") and [
+        spec | {"role": "ignore"} if spec["role"] == "text" else spec for spec in conversion["schema"]
+    ]
+    header = saved.header | {"conversion": conversion | {"schema": schema}}
+    return saved._replace(version=4, header=header)
+
+
 def _source_kind(header: dict) -> str:
     if header["backbone"]:
         return "pretrained"

@@ -70,10 +70,11 @@ class Legend(NamedTuple):
     @classmethod
     def of(cls, source: Source, width: int) -> Self | None:
         """None unless points of this width, from frozen features, are the user's own columns."""
-        if not isinstance(source, TableSource) or len(source.column_origins) != width:
+        every_origin = source.column_origins
+        if not isinstance(source, TableSource) or every_origin is None or len(every_origin) != width:
             return None
-        columns, compared = source.columns, source.comparable_columns
-        origins = source.column_origins[compared]
+        columns, compared = source.columns, source.columns.comparable()
+        origins = every_origin[compared]
         numbers = int(np.sum(~columns.is_text))
         levels = source.conversion.levels or ()
         coding = np.stack([columns.scale, columns.centre, columns.knee, columns.median])[:, origins]

@@ -13,7 +13,7 @@ from bnnood.ood.reference_index import ReferenceIndex
 from bnnood.ood.scoring.changes import Legend
 from bnnood.ood.scoring.scorer import Scored, is_frozen
 from bnnood.ood.scoring.shift import Names, Related, Shift, Side, compare_batch, sample_of
-from bnnood.ood.views import VIEWS
+from bnnood.ood.views import TEXT_VIEW, VIEWS
 from bnnood.runtime.errors import BnnoodError
 
 _NOTABLE_SHARE = 0.25
@@ -74,7 +74,7 @@ class Evidence(NamedTuple):
         if strongest not in VIEWS:
             return "a high " + next(name for name in parts if name != "unseen") + " score"
         words = f"{VIEWS[strongest].reason} ({strongest} view)"
-        columns = self._columns(row)
+        columns = [] if strongest == TEXT_VIEW else self._columns(row)
         return f"{words}; most of all in {', '.join(columns)}" if columns else words
 
     def shift(self, flagged: float) -> Shift:

@@ -8,10 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from bnnood.ood.views import classes, confidence, detail, distance, local, network, patches
+from bnnood.ood.views import beside_text, classes, confidence, detail, distance, local, network, patches
 from bnnood.ood.views.view import Setting, View, ViewWeight
 
 Weighing = Callable[[Setting], ViewWeight]
+TEXT_VIEW = "text"
 
 
 def _if_labelled(weight: float) -> Weighing:
@@ -53,9 +54,13 @@ VIEWS: dict[str, View] = {
     # Mildly odd colours say nothing about a new class, and would only blur the other views.
     "channels": network.CHANNELS.weighted(network=_if_early_layers(True, 3, floor=1.5)),
     # Of frozen features.
-    "distance": distance.DISTANCE.weighted(photographs=1, table=1),
+    "distance": distance.DISTANCE.weighted(photographs=1, table=1, table_with_text=0.25),
     "angle": distance.ANGLE.weighted(embeddings=2),
     "local": local.LOCAL.weighted(table=1),
+    "columns": beside_text.COLUMNS.weighted(table_with_text=1),
+    "local columns": beside_text.LOCAL_COLUMNS.weighted(table_with_text=1),
+    # Every text is a little odd, and that must not blur the other columns.
+    TEXT_VIEW: beside_text.TEXT.weighted(table_with_text=ViewWeight(2.5, floor=1)),
     # It alone sees an embedding's length, which says little until it is extreme.
     "class": classes.CLASS.weighted(photographs=0.5, embeddings=ViewWeight(2, floor=2)),
     "class angle": classes.CLASS_ANGLE.weighted(embeddings=1),

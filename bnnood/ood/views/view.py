@@ -81,6 +81,8 @@ class Context(NamedTuple):
     is_wild: np.ndarray | None = None
     """In a table, the cells that must not set their column's scale."""
     column_weights: np.ndarray | float = 1.0
+    text_width: int = 0
+    """In a table, how many of the last columns stand for text."""
 
     def of(self, rows: np.ndarray) -> Self:
         return self._replace(
