@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bnnood.auditing.leaks import Leaks
 from bnnood.auditing.reading import Reading
 from bnnood.data.inputs import Inputs
 from bnnood.data.labels import UNLABELLED
@@ -26,6 +27,7 @@ class Workings(NamedTuple):
     likeliest: np.ndarray
     is_judged: np.ndarray
     skill: float
+    leaks: Leaks | None
 
 
 class Confused(NamedTuple):
@@ -41,7 +43,7 @@ class Findings:
     id: Sequence[Any]
     label: np.ndarray
     suggested: np.ndarray
-    """The likeliest class where the label is an issue or is missing, and else the label."""
+    """The best other class if the label is missing or doubted by over 1%; else the label."""
     label_doubt: np.ndarray
     """The estimated probability that the label is wrong. NaN where it is missing."""
     label_issue: np.ndarray
@@ -79,7 +81,19 @@ class Findings:
             "duplicate group": max(self.duplicate_group.max(), 0),
         }
         found = (f"{count:,} {what}{'' if count == 1 else 's'}" for what, count in counts.items())
-        return "{}, {} and {}".format(*found) + f" among {len(self):,} inputs"
+        words = "{}, {} and {}".format(*found) + f" among {len(self):,} inputs"
+        leaks = self.workings.leaks
+        if leaks is None:
+            return words
+        return f"{words}; they hold copies of {leaks.count:,} of the other {len(leaks.against):,}"
+
+    @cached_property
+    def leaks(self) -> list[tuple[Any, Any]]:
+        """Each input's id with that of each of its copies in `against`."""
+        leaks = self.workings.leaks
+        if leaks is None:
+            return []
+        return [(self.id[row], leaks.against.ids[other]) for row, other in leaks.pairs.tolist()]
 
     @property
     def worst_first(self) -> np.ndarray:
@@ -120,6 +134,8 @@ class Findings:
             "duplicate": (self.duplicate_group > 0) & ~self.copies_disagree,
             "copies have different labels": self.copies_disagree,
         }
+        if self.workings.leaks is not None:
+            findings["leak"] = np.isin(np.arange(len(self)), self.workings.leaks.pairs[:, 0])
         words = np.array(list(findings))
         return np.array(
             ["; ".join(words[row]) for row in np.transpose([*findings.values()])], object
@@ -127,7 +143,17 @@ class Findings:
 
     @property
     def cautions(self) -> list[str]:
-        """Why the findings about labels are fewer or weaker than they might be."""
+        """Why the findings are fewer or weaker than they might be."""
+        if self.workings.leaks is None or self.workings.reading.traits.fingerprints is not None:
+            return self._on_labels
+        return [
+            "These columns allow so few rows that equal ones are chance, so no leak can be told. "
+            "To compare keys too, give --column NAME=feature (columns=).",
+            *self._on_labels,
+        ]
+
+    @property
+    def _on_labels(self) -> list[str]:
         targets = self.workings.targets
         if len(self.classes) < 2:
             reason = "There is only one class" if len(self.classes) else "There are no labels"

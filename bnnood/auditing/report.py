@@ -7,7 +7,9 @@ from matplotlib.figure import Figure
 
 from bnnood.auditing.findings import Findings
 from bnnood.data.images.thumbnails import as_jpeg, picture_of
+from bnnood.data.inputs import Inputs
 from bnnood.data.labels import UNLABELLED
+from bnnood.data.texts import excerpt
 from bnnood.report.figures import plain_label
 from bnnood.report.page import figure_url, image_url, write_page
 from bnnood.runtime.progress import progress_bar
@@ -52,6 +54,7 @@ def write_audit_report(audit: Findings, path: PathLike) -> None:
             "strangers": entries(np.argsort(-audit.score, kind="stable")[:strangers]),
             "unjudged": {"count": len(unjudged), "cards": entries(unjudged[:MOST_CARDS])},
             "examples": {index: entries(rows) for index, rows in examples.items()},
+            "leaks": _leaks(audit),
             "duplicates": [
                 {"size": len(rows), "copies": entries(rows[:_MOST_COPIES])}
                 for rows in _duplicate_groups(audit)
@@ -71,17 +74,36 @@ def write_audit_report(audit: Findings, path: PathLike) -> None:
 
 def _entry(audit: Findings, row: int) -> dict[str, Any]:
     workings = audit.workings
-    picture = picture_of(workings.inputs, row, _SIDE)
     likeliest = workings.likeliest[row]
-    return {
+    return _shown(workings.inputs, row) | {
         "row": row,
-        "id": audit.id[row],
         "label": audit.label[row],
         "suggested": audit.suggested[row],
         "likeliest": None if likeliest == UNLABELLED else audit.classes[likeliest],
         "classes": (int(workings.targets[row]), int(workings.suggested[row])),
-        "picture": picture and image_url(as_jpeg(picture, 80), "jpeg"),
     }
+
+
+def _shown(inputs: Inputs, row: int) -> dict[str, Any]:
+    picture = picture_of(inputs, row, _SIDE)
+    return {
+        "id": inputs.ids[row],
+        "picture": picture and image_url(as_jpeg(picture, 80), "jpeg"),
+        "text": excerpt(inputs, row),
+    }
+
+
+def _leaks(audit: Findings) -> dict[str, Any] | None:
+    """Each input of the second set that has a copy, beside the first of those."""
+    leaks = audit.workings.leaks
+    if leaks is None:
+        return None
+    _, firsts = np.unique(leaks.pairs[:, 1], return_index=True)
+    pairs = [
+        (_entry(audit, row), _shown(leaks.against, other))
+        for row, other in leaks.pairs[firsts[:MOST_ISSUES]].tolist()
+    ]
+    return {"name": leaks.against.name, "count": leaks.count, "pairs": pairs}
 
 
 def _typical_rows(audit: Findings, index: int) -> np.ndarray:
@@ -106,7 +128,11 @@ def _comparison(audit: Findings, row: int, examples: dict[int, np.ndarray]) -> A
     columns = list(dict.fromkeys(by_gap.tolist()))[:_COLUMNS]
 
     def cells(row: int) -> list[Any]:
-        values = (inputs.cell(row, column) or "" for column in columns)
+        values = (
+            (excerpt(inputs, row) if column in inputs.text_columns else inputs.cell(row, column))
+            or ""
+            for column in columns
+        )
         return [audit.id[row], audit.label[row], *map(_shortened, values)]
 
     return {

@@ -43,11 +43,19 @@ Columns = Annotated[
 Encoding = Annotated[str | None, Option(help="Of a text file that is not UTF-8, such as cp1252.")]
 Thumbnails = Annotated[
     bool,
-    Option("--thumbnails", help="Save the fitted inputs' pictures or texts, for reports elsewhere."),
+    Option(
+        "--thumbnails", help="Save the fitted inputs' pictures or texts, for reports elsewhere."
+    ),
 ]
 Outliers = Annotated[
     Path | None,
     Option(metavar="DATA", help="Known defects or anomalies. Their like then scores higher."),
+]
+Mean = Annotated[str | None, Option(help="For --model: R,G,B, to subtract from pixels of 0 to 1.")]
+Std = Annotated[str | None, Option(help="For --model: R,G,B, to divide by after that.")]
+EmbeddingLayer = Annotated[str | None, Option(help="For --model: by default, its head's input.")]
+NoHead = Annotated[
+    bool, Option("--no-head", help="For --model: it returns an embedding, not logits.")
 ]
 ALARM_STATUS = 3
 
@@ -109,20 +117,14 @@ def fit(
             "takes. By default, chosen from the images or the file."
         ),
     ] = None,
-    mean: Annotated[
-        str | None, Option(help="For --model: R,G,B, to subtract from pixels of 0 to 1.")
-    ] = None,
-    std: Annotated[str | None, Option(help="For --model: R,G,B, to divide by after that.")] = None,
-    embedding_layer: Annotated[
-        str | None, Option(help="For --model: by default, the input of its head.")
-    ] = None,
+    mean: Mean = None,
+    std: Std = None,
+    embedding_layer: EmbeddingLayer = None,
     logits_layer: Annotated[str | None, Option(help="For --model: by default, its head.")] = None,
     feature_layers: Annotated[
         str | None, Option(help="For --model: NAME,... By default, its first six convolutions.")
     ] = None,
-    no_head: Annotated[
-        bool, Option("--no-head", help="For --model: it returns an embedding, not logits.")
-    ] = False,
+    no_head: NoHead = False,
     column: Columns = None,
     report: Annotated[
         Path | None, Option(help="An HTML report to write, with the strangers among DATA.")
@@ -140,9 +142,6 @@ def fit(
     if outliers and no_outliers:
         raise BnnoodError("Give --outliers or --no-outliers, not both.")
     features = feature_layers and [name.strip() for name in feature_layers.split(",")]
-    named = {"embedding": embedding_layer, "logits": logits_layer, "features": features}
-    layers: dict[str, Any] = {"logits": None} if no_head else {}
-    layers |= {part: name for part, name in named.items() if name is not None}
     detector = bnnood.fit(
         data,
         False if no_labels else None,
@@ -158,10 +157,10 @@ def fit(
         per_class=per_class,
         noisy_labels=noisy_labels,
         model=model,
-        layers=layers or None,
-        image_size=_numbers("--image-size", image_size, int),
-        mean=_numbers("--mean", mean, float),
-        std=_numbers("--std", std, float),
+        layers=layers_of(
+            no_head, embedding=embedding_layer, logits=logits_layer, features=features
+        ),
+        **image_options(image_size, mean, std),
         columns=roles_of(column),
         encoding=encoding,
         report=report,
@@ -309,6 +308,19 @@ def roles_of(assignments: list[str] | None) -> dict[str, str] | None:
         if "=" not in assignment:
             raise BnnoodError(f"--column is {assignment!r}. Give NAME=ROLE, such as ticket=id.")
     return {name: role for name, _, role in (x.rpartition("=") for x in assignments or ())} or None
+
+
+def layers_of(no_head: bool, **named: Any) -> dict[str, Any] | None:
+    layers: dict[str, Any] = {"logits": None} if no_head else {}
+    return layers | {part: name for part, name in named.items() if name is not None} or None
+
+
+def image_options(image_size: str | None, mean: str | None, std: str | None) -> dict[str, Any]:
+    return {
+        "image_size": _numbers("--image-size", image_size, int),
+        "mean": _numbers("--mean", mean, float),
+        "std": _numbers("--std", std, float),
+    }
 
 
 def _prepare_masks(

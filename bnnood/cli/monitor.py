@@ -34,7 +34,9 @@ def monitor(
     ] = False,
     thumbnails: Annotated[
         bool,
-        Option("--thumbnails", help="Keep the oddest inputs' pictures or texts, for later reports."),
+        Option(
+            "--thumbnails", help="Keep the oddest inputs' pictures or texts, for later reports."
+        ),
     ] = False,
     encoder: guard.EncoderFolder = None,
     model: guard.ModelFile = None,

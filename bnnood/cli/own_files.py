@@ -11,7 +11,7 @@ BEGINNINGS = {
     "checkpoint": _SAVED % b"checkpoint",
     # A table to which the user has added a column is theirs.
     "table of scores": rb"id,score,p_value,is_ood,prediction(,suspect,reason)?\r?\n",
-    "table of an audit": rb"id,label,suggested,label_doubt,[\w,]+,stranger,note\r?\n",
+    "table of an audit": rb"id,label,suggested,label_doubt,[\w,]+,stranger,note(,leak)?\r?\n",
     "table of events": rb"onset\tduration\teventType\tconfidence\t\w+\t\w+\trecordingDuration\r?\n",
     "table of quality": rb"onset,duration,kind,cause\r?\n",
     "table of doubts": rb"recording\tonset\tduration\tgiven\t[\w\t]+\tdoubt\tkind\r?\n",

@@ -18,7 +18,9 @@ def groups_of(inputs: Inputs, given: Any, encoding: str | None = None) -> np.nda
     if isinstance(values, str) and values == "folder":
         are_paths = inputs.array is None and isinstance(inputs.picture(0), Path)
         if inputs.folder is None and not are_paths:
-            raise BnnoodError("Grouping by folder needs a folder of inputs, or the paths of images.")
+            raise BnnoodError(
+                "Grouping by folder needs a folder of inputs, or the paths of images."
+            )
         values = [str(PurePosixPath(_plain_path(name)).parent) for name in inputs.ids]
     elif isinstance(values, str | os.PathLike):
         values = _groups_from_table(Path(values), inputs, encoding)

@@ -37,7 +37,7 @@ class Inputs:
     columns: Sequence[str] | None = None
     """The names of a table's features."""
     levels: Mapping[int, Sequence[str]] | None = None
-    """For each column of categories or of text, the values that it indexes. Not None if NaN is surely a gap."""
+    """For each column of words, the values that it indexes. Not None if NaN is surely a gap."""
     schema: tuple[dict[str, Any], ...] | None = None
     """The role and type of each of a table's columns. Only the features are in `array`."""
     times: np.ndarray | None = None

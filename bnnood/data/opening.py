@@ -114,8 +114,8 @@ def _from_path(path: Path, skip_unreadable: bool, tables: TableOptions) -> Input
         record = as_record(read_npz(path), str(path))
         return replace(_from_record(record, str(path), False, tables), from_file=True)
     raise BnnoodError(
-        f"Cannot read {path}. Give a folder of images or of .txt files, one image, an .npz, an .npy or "
-        f"{TABLE_FILES}."
+        f"Cannot read {path}. Give a folder of images or of .txt files, one image, an .npz, "
+        f"an .npy or {TABLE_FILES}."
     )
 
 

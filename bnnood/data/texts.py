@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from bnnood.data import prose
 from bnnood.data.images import image_files
 from bnnood.data.inputs import Inputs

@@ -35,6 +35,8 @@ _ADVICE = (
 _SHORT_ROW = 64
 """In tokens. Attention costs the square of a row's length, so most texts get short rows."""
 _CHARACTERS_AT_ONCE = 2**19
+_DEAD = 1e-6
+"""A few of MiniLM's units are always below this. Standardising them would magnify rounding."""
 
 
 class SentenceEncoder:
@@ -145,8 +147,11 @@ class SentenceEncoder:
             if is_own.any():
                 rows, row_of, slot_of = _packed([pieces[x] for x in np.flatnonzero(is_own)], length)
                 pooled = join_rows(self._sampler.chunks(rows))[row_of, 0, slot_of]
-                np.add.at(sums, np.array(owners)[is_own], pooled * np.float32(lengths[is_own, None]))
-        return sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-30)
+                np.add.at(
+                    sums, np.array(owners)[is_own], pooled * np.float32(lengths[is_own, None])
+                )
+        vectors = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-30)
+        return np.where(np.abs(vectors) < _DEAD, 0, vectors)
 
 
 def _pooled(params: Params, _: jax.Array, row: jax.Array, *, module: Bert) -> jax.Array:
@@ -160,7 +165,8 @@ def _in_portions(texts: list[str]) -> Iterator[list[str]]:
 
 
 def _packed(pieces: list[list[int]], length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rows as `Bert.encode` takes them, and each piece's row and slot. The longest fit goes first."""
+    """Rows as `Bert.encode` takes them, and each piece's row and slot."""
+    # Each slot takes the longest piece that still fits.
     waiting = sorted((len(piece), number) for number, piece in enumerate(pieces))
     row_of, slot_of = np.empty((2, len(pieces)), int)
     rows = []

@@ -39,7 +39,7 @@ class Bert(NamedTuple):
         return params | {"blocks": list(map(self.products.prepared, params["blocks"]))}
 
     def encode(self, params: Params, row: jax.Array) -> jax.Array:
-        """`(SLOTS, width)`, from each token's id, its place in its sequence, and that one's slot."""
+        """`(SLOTS, width)`, from each token's id, its place in its sequence, and its slot."""
         ids, places, slots = row
         is_seen = slots[:, None] == slots
         tokens = params["words"][ids] + params["positions"][places]

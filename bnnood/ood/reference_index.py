@@ -34,7 +34,7 @@ class ReferenceIndex(NamedTuple):
     """Their ids: integers, or else UTF-8 text, packed."""
     id_ends: np.ndarray | None = None
     thumbnails: np.ndarray | None = None
-    """Their JPEG files, packed, if they are images that `folder` does not hold; or their excerpts."""
+    """Packed: JPEG files of images that `folder` does not hold, or the excerpts of texts."""
     thumbnail_ends: np.ndarray | None = None
     labels: np.ndarray | None = None
     """The user's label for each of `classes`, as JSON. A model's own logits may be others."""
@@ -139,7 +139,9 @@ class ReferenceIndex(NamedTuple):
         fitted = np.flatnonzero(np.isin(prints, self.fingerprints)).tolist()
         row_of = {name: row for row in fitted if counts[name := str(inputs.ids[row])] == 1}
         names = [str(name) for name in self.shortened(self.bank_ids())]
-        return {x: texts.excerpt(inputs, row_of[names[x]]) if names[x] in row_of else None for x in rows}
+        return {
+            x: texts.excerpt(inputs, row_of[names[x]]) if names[x] in row_of else None for x in rows
+        }
 
     def bank_ids(self) -> np.ndarray:
         assert self.ids is not None

@@ -9,7 +9,7 @@ from synthetic import blobs, orders, stripes, write_images
 
 import bnnood
 from bnnood import BnnoodError, BnnoodWarning
-from bnnood.auditing.reading import without_copies_of_label
+from bnnood.auditing.label_columns import without_copies_of_label
 from bnnood.data.opening import open_inputs
 
 COLUMNS = "id label suggested label_doubt label_issue score p_value duplicate_group stranger note"

@@ -15,9 +15,9 @@ from bnnood import nn, stats
 from bnnood.data.conversion import Conversion
 from bnnood.data.opening import open_inputs
 from bnnood.features.pretrained import load_dinov2
-from bnnood.nn.transformer import Products
 from bnnood.nn.networks import CNN
 from bnnood.nn.trained import Scaling, TrainedNetwork
+from bnnood.nn.transformer import Products
 from bnnood.noisy.bundl import bundl_uncertainty
 from bnnood.ood.methods import arht_paper
 from bnnood.ood.views import distance, patches

@@ -109,7 +109,7 @@ class FittedTable(NamedTuple):
         return replace(inputs, schema=self.schema) if inputs.text_columns else inputs
 
     def coded(self, rows: np.ndarray, inputs: Inputs, start: int) -> np.ndarray:
-        """In float64. A category is its index among the fitted ones or -1, and a text its digest."""
+        """In float64. A category is its index among those fitted, or -1. A text is a digest."""
         values = rows.astype(np.float64)
         may_have_gaps = self.takes_gaps or inputs.levels is not None
         is_refused = np.abs(values) > _LARGEST if may_have_gaps else ~(np.abs(values) <= _LARGEST)

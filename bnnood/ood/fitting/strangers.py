@@ -32,7 +32,9 @@ def remoteness(
     is_measured = (
         np.count_nonzero(np.diff(np.sort(points[bank], axis=0), axis=0), axis=0) >= _FEW_VALUES
     )
-    scaled = np.divide(points - centre, scale, np.zeros_like(points), where=is_measured)
+    scaled = np.divide(
+        points - centre, scale, np.zeros_like(points), where=is_measured & (scale > 0)
+    )
     return _to_distant_neighbour(scaled, bank, classes, dependence)
 
 

@@ -25,7 +25,8 @@ def from_version_3(saved: Saved) -> Saved:
     """Until then, a column of free text was no feature."""
     conversion = saved.header["conversion"]
     schema = conversion.get("schema") and [
-        spec | {"role": "ignore"} if spec["role"] == "text" else spec for spec in conversion["schema"]
+        spec | {"role": "ignore"} if spec["role"] == "text" else spec
+        for spec in conversion["schema"]
     ]
     header = saved.header | {"conversion": conversion | {"schema": schema}}
     return saved._replace(version=4, header=header)

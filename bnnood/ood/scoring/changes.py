@@ -71,7 +71,11 @@ class Legend(NamedTuple):
     def of(cls, source: Source, width: int) -> Self | None:
         """None unless points of this width, from frozen features, are the user's own columns."""
         every_origin = source.column_origins
-        if not isinstance(source, TableSource) or every_origin is None or len(every_origin) != width:
+        if (
+            not isinstance(source, TableSource)
+            or every_origin is None
+            or len(every_origin) != width
+        ):
             return None
         columns, compared = source.columns, source.columns.comparable()
         origins = every_origin[compared]

@@ -8,7 +8,16 @@ from functools import partial
 
 import numpy as np
 
-from bnnood.ood.views import beside_text, classes, confidence, detail, distance, local, network, patches
+from bnnood.ood.views import (
+    beside_text,
+    classes,
+    confidence,
+    detail,
+    distance,
+    local,
+    network,
+    patches,
+)
 from bnnood.ood.views.view import Setting, View, ViewWeight
 
 Weighing = Callable[[Setting], ViewWeight]

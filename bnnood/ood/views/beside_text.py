@@ -36,4 +36,6 @@ def _of_one_side(view: View, is_text: bool) -> View:
 
 COLUMNS = _of_one_side(distance.DISTANCE, is_text=False)
 LOCAL_COLUMNS = _of_one_side(local.LOCAL, is_text=False)
-TEXT = _of_one_side(distance.ANGLE, is_text=True)._replace(reason="its text is unlike any ordinary one")
+TEXT = _of_one_side(distance.ANGLE, is_text=True)._replace(
+    reason="its text is unlike any ordinary one"
+)
