@@ -56,6 +56,7 @@ class Command(NamedTuple):
 PRESETS = {
     "laptop": Preset(),
     "labels": Preset(parts=("audit", "eeg")),
+    "leaks": Preset(parts=("leaks",)),
     "large": Preset(photographs=200, parts=("large photographs",)),
 }
 _FEWEST_FITTED = 20
@@ -75,6 +76,7 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
             "arht-paper": _with_arht_paper(folder, preset, rng),
             "published networks": _with_published_networks(folder, preset, seed),
             "audit": _auditing(folder, preset, rng),
+            "leaks": _looking_for_leaks(folder, preset, rng),
             "eeg": _on_eeg(folder, preset, seed),
         }
         for command in itertools.chain(*(parts[name] for name in preset.parts)):
@@ -160,6 +162,15 @@ def _auditing(folder: Path, preset: Preset, rng: np.random.Generator) -> Iterato
     np.savez(folder / "noisy.npz", embedding=rows, label=labels)
     work = f"audit with a report, {count:,} x {width}, 10 classes"
     yield Command(work, "audit noisy.npz --report audit.html")
+
+
+def _looking_for_leaks(folder: Path, preset: Preset, rng: np.random.Generator) -> Iterator[Command]:
+    count, width = preset.audited
+    rows = rng.standard_normal((count + count // 5, width), np.float32)
+    np.save(folder / "first.npy", rows[:count])
+    np.save(folder / "second.npy", rows[count:])
+    work = f"audit, {count:,} x {width} against {count // 5:,}, no labels"
+    yield Command(work, "audit first.npy --against second.npy")
 
 
 def _on_eeg(folder: Path, preset: Preset, seed: int) -> Iterator[Command]:

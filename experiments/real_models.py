@@ -17,7 +17,8 @@ from bnnood.data.images.image_files import find_images
 from bnnood.runtime.errors import import_extra
 from bnnood.stats.metrics import auroc
 from experiments.lib import common
-from experiments.lib.found_data import find_photographs, find_sets
+from experiments.lib.found_data import find_photographs
+from experiments.lib.intent_sets import find_intent_sets
 from experiments.lib.tables import Row, markdown_table
 
 LEVEL = 0.05
@@ -73,8 +74,7 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
     import_extra("transformers", "bench")
     rng = np.random.RandomState(seed)
     folder = find_photographs(data_dir)[0]
-    advice = "Unpack BANKING77-OOS, from github.com/jianguoz/Few-Shot-Intent-Detection."
-    texts = find_sets(data_dir, lambda path: (path / "ood-oos").is_dir(), advice)[0]
+    texts = find_intent_sets(data_dir)[0]
     photographs = _photographs(folder, preset.photographs, rng)
     sentences = _sentences(texts, preset.sentences, rng)
     digits = _digits(preset.rows, rng)

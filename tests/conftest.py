@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 from hypothesis import settings
-from synthetic import TINY, blobs, orders, stripes
+from synthetic import TINY, TINY_BERT, blobs, orders, stripes
 
 import bnnood
 from bnnood.cli.main import main
@@ -60,8 +60,12 @@ def orders_detector(tmp_path_factory):
 
 @pytest.fixture
 def tiny_hub(monkeypatch):
-    """The hub serves a DINOv2 of width 8, with random weights."""
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, name, revision: TINY / name)
+    """The hub serves a DINOv2 of width 8 and a BERT of width 32, with random weights."""
+
+    def download(repository, name, revision):
+        return (TINY if "dinov2" in repository else TINY_BERT) / name
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
-from synthetic import stripes
+from synthetic import sentences, stripes
 
 ROOT = Path(__file__).parents[1]
 PAGES = (
@@ -50,7 +50,9 @@ def anchors(page):
 def readers_arrays():
     """What the examples take the reader to have."""
     images, labels = stripes(400, seed=0)
-    return {"images": images, "labels": labels, "new_images": stripes(20, seed=1)[0]}
+    questions, intents = sentences(200, seed=0)
+    arrays = {"images": images, "labels": labels, "new_images": stripes(20, seed=1)[0]}
+    return arrays | {"questions": questions, "intents": intents}
 
 
 def run_examples(examples):

@@ -8,6 +8,12 @@ from PIL import Image
 from scipy.signal import lfilter
 
 TINY = Path(__file__).parent / "fixtures" / "tiny_dinov2"
+TINY_BERT = TINY.with_name("tiny_bert")
+TOPICS = {
+    "card": "card lost stolen pin blocked chip wallet expired",
+    "loan": "loan rate interest repay month term credit owe",
+    "weather": "rain sun cloud wind storm snow cold warm",
+}
 SPOT = np.s_[14:28, 70:84]
 
 
@@ -69,3 +75,11 @@ def write_images(folder, images, names):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(folder / name)
     return folder
+
+
+def sentences(count, seed, topics=("card", "loan")):
+    """Strings of one topic's words, and those topics."""
+    rng = np.random.default_rng(seed)
+    labels = rng.choice(topics, count)
+    words = (rng.choice(TOPICS[topic].split(), rng.integers(6, 12)) for topic in labels)
+    return [" ".join(own) + "?" for own in words], labels

@@ -21,7 +21,7 @@ from manual import (
     run_examples,
     text_of,
 )
-from synthetic import blobs, plates, static, stripes, write_images
+from synthetic import blobs, plates, sentences, static, stripes, write_images
 from twins import onnx_twin
 
 import bnnood
@@ -53,11 +53,16 @@ def learns_the_sine(names):
     assert np.var(errors) < 0.1 * np.var(names["data"]["target"])
 
 
+def flags_the_question_on_another_topic(names):
+    assert names["verdict"].flag(alpha=0.05).tolist() == [False, True]
+
+
 # For the examples that assert nothing themselves: a phrase that finds each, and its check.
 CHECKS = {
     "print(flags.nonzero()": passes_ordinary_images_and_flags_static,
     "jax.distributed.initialize(": saves_the_detector_that_gave_the_result,
     "held_out[:5] + 9": flags_the_shifted_rows,
+    "Will it rain": flags_the_question_on_another_topic,
     "training.elbo(": learns_the_sine,
 }
 
@@ -75,7 +80,7 @@ def test_every_python_example_asserts_something_or_has_a_check():
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
 @patch.dict(METHODS)
-def test_python_examples_do_what_they_say(page, tmp_path, monkeypatch):
+def test_python_examples_do_what_they_say(page, tmp_path, monkeypatch, tiny_hub):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("jax.distributed.initialize", lambda **_: None)  # See test_hosts.py.
     names = readers_arrays()
@@ -108,6 +113,10 @@ def write_readers_files(folder):
     }
     for name, images in sets.items():
         write_images(folder / name, images, [f"{row}.png" for row in range(len(images))])
+    write_images(folder / "test-photos", parts[:1], ["again.png"])
+    texts, topics = sentences(40, seed=0)
+    pd.DataFrame({"text": texts, "label": topics}).to_csv(folder / "questions.csv", index=False)
+    (folder / "asked.txt").write_text("\n".join(sentences(3, seed=1, topics=["weather"])[0]))
     onnx_twin(folder / "net.onnx", side="side")
     np.savez(folder / "train.npz", embedding=blobs(100, seed=0)[0])
     frames = [text for text in blocks("docs/guide.md", "python") if "import pandas" in text]
@@ -118,7 +127,10 @@ def write_readers_files(folder):
 PRINTED = {
     "fit photos/": "40 calibration inputs",
     "score guard.safetensors incoming/": "2 of 2 inputs flagged",
-    "audit photos/": "mislabelled.png: yellow -> grey",
+    "audit photos/ --against": "yellow/mislabelled.png is a copy of again.png",
+    "fit questions.csv": "40 calibration inputs",
+    "score questions.safetensors": "3 of 3 inputs flagged",
+    "audit photos/ --out": "mislabelled.png: yellow -> grey",
     "evaluate guard.safetensors": "100.0%",
     "fit train/ --model": "20 calibration inputs",
     "score net.safetensors": "2 of 2 inputs flagged",

@@ -101,6 +101,6 @@ def _print_summary(found: "bnnood.Audit") -> None:
         change = f"{found.label[row]} -> {found.suggested[row]}"
         print(printable(f"  {found.id[row]}: {change} ({found.note[row]})"))
     if found.leaks:
-        print(f"Leaks: {len(found.leaks):,} pairs.")
+        print(f"Leaks: {len(found.leaks):,} pair{'s' * (len(found.leaks) > 1)}.")
     for own, other in found.leaks[:_LISTED]:
         print(printable(f"  {own} is a copy of {other}"))

@@ -1,15 +1,18 @@
 """The simplest detectors, in NumPy and scikit-learn. They share no code with the default."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from sklearn.covariance import LedoitWolf
 from sklearn.ensemble import IsolationForest
-from sklearn.model_selection import KFold
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler, normalize
 
 from experiments.lib.decisions import Scores
 
 _FOLDS = 10
+_PROBE_STRENGTHS = (10, 100, 1000)
 _PATCH_BANK = 10_000
 _WORST_SHARE = 0.01
 
@@ -54,14 +57,25 @@ def mahalanobis(fitted: np.ndarray, labels: np.ndarray, *tested: np.ndarray) -> 
         classes, member_of = np.unique(labels[rows], return_inverse=True)
         means = np.stack([fitted[rows][labels[rows] == name].mean(axis=0) for name in classes])
         covariance = LedoitWolf(assume_centered=True).fit(fitted[rows] - means[member_of])
-        gaps = queries[:, None] - means
-        return np.sum(gaps @ covariance.precision_ * gaps, axis=-1).min(axis=1)
+        root = np.linalg.cholesky(covariance.precision_)
+        return cdist(queries @ root, means @ root, "sqeuclidean").min(axis=1)
 
     calibration = np.empty(len(fitted))
     for kept, held_out in KFold(_FOLDS, shuffle=True, random_state=0).split(fitted):
         calibration[held_out] = distances(kept, fitted[held_out])
     every = np.arange(len(fitted))
     return Scores(calibration, *(distances(every, normalize(rows)) for rows in tested))
+
+
+def linear_probe(fitted: np.ndarray, labels: np.ndarray, *tested: np.ndarray) -> Scores:
+    """Less the highest probability, under the penalty that best predicts held-out labels."""
+    folds = KFold(5, shuffle=True, random_state=0)
+    own = np.arange(len(labels)), np.unique(labels, return_inverse=True)[1]
+    models = [LogisticRegression(C=strength, max_iter=300) for strength in _PROBE_STRENGTHS]
+    tried = [cross_val_predict(x, fitted, labels, cv=folds, method="predict_proba") for x in models]
+    best = int(np.argmax([np.log(held_out[own] + 1e-6).mean() for held_out in tried]))
+    predict = models[best].fit(fitted, labels).predict_proba
+    return Scores(*(-x.max(axis=1) for x in (tried[best], *map(predict, tested))))
 
 
 def isolation_forest(fitted: np.ndarray, *tested: np.ndarray, seed: int) -> Scores:
