@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -38,7 +37,8 @@ def find_copies(traits: Traits, points: np.ndarray) -> np.ndarray:
         pairs.append(_crops(traits.thumbnails, _neighbours(points, firsts, _CONTROL), firsts))
     if traits.texts is not None:
         pairs.append(_rewordings(traits.texts, _neighbours(points, firsts, _CANDIDATES), firsts))
-    return connected_groups(*copy_of[np.concatenate(pairs)].T, len(firsts))[copy_of]
+    linked = copy_of[np.concatenate(pairs)]
+    return connected_groups(linked[:, 0], linked[:, 1], len(firsts))[copy_of]
 
 
 def _within_a_gap(sketches: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -79,7 +79,7 @@ def _crops(thumbnails: np.ndarray, neighbours: np.ndarray, rows: np.ndarray) -> 
     return pairs[misfits <= _WORST_MISFIT * usual]
 
 
-def _rewordings(texts: Sequence[str], neighbours: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _rewordings(texts: np.ndarray, neighbours: np.ndarray, rows: np.ndarray) -> np.ndarray:
     pairs = _candidates(neighbours, rows)
     are_alike = []
     with progress_bar("Comparing", len(pairs), "pair") as bar:

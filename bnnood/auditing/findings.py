@@ -85,7 +85,7 @@ class Findings:
         leaks = self.workings.leaks
         if leaks is None:
             return words
-        return f"{words}; they hold copies of {leaks.count:,} of the other {len(leaks.against):,}"
+        return f"{words}; they hold copies of {leaks.leaked:,} of the other {len(leaks.against):,}"
 
     @cached_property
     def leaks(self) -> list[tuple[Any, Any]]:

@@ -20,7 +20,7 @@ class Leaks(NamedTuple):
     def find(cls, against: Inputs, copy_of: np.ndarray) -> Self:
         """`copy_of` covers the audited inputs, and then `against`."""
         sides = np.split(copy_of, [len(copy_of) - len(against)])
-        shared = np.intersect1d(*sides)
+        shared = np.intersect1d(sides[0], sides[1])
         members: list[dict[int, list[int]]] = [defaultdict(list), defaultdict(list)]
         for groups, rows_in in zip(sides, members, strict=True):
             for row in np.flatnonzero(np.isin(groups, shared)).tolist():
@@ -35,7 +35,7 @@ class Leaks(NamedTuple):
         return cls(against, np.array(sorted(pairs), int).reshape(-1, 2))
 
     @property
-    def count(self) -> int:
+    def leaked(self) -> int:
         """Of the inputs in `against` that have a copy."""
         return len(np.unique(self.pairs[:, 1]))
 

@@ -107,7 +107,7 @@ class Reader(NamedTuple):
         done = 0
         with progress_bar("Encoding", count) as bar:
             for converted, points in (x for inputs in sets for x in self._chunks(inputs)):
-                part = np.float32(points), self._traits(converted)
+                part = np.asarray(points, np.float32), self._traits(converted)
                 if whole is None:  # Allocated once, so that it never needs twice its memory.
                     require_room(part[0][0].nbytes * count, sets[0].name)
                     whole = jax.tree.map(lambda x: np.empty((count, *x.shape[1:]), x.dtype), part)
@@ -115,7 +115,8 @@ class Reader(NamedTuple):
                     into[done : done + len(new)] = new
                 done += len(points)
                 bar.update(len(points))
-        return self._reading(*whole, sets)
+        points, traits = whole
+        return self._reading(points, traits, sets)
 
     def _chunks(self, inputs: Inputs) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         if self.source is None:

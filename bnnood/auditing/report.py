@@ -103,7 +103,7 @@ def _leaks(audit: Findings) -> dict[str, Any] | None:
         (_entry(audit, row), _shown(leaks.against, other))
         for row, other in leaks.pairs[firsts[:MOST_ISSUES]].tolist()
     ]
-    return {"name": leaks.against.name, "count": leaks.count, "pairs": pairs}
+    return {"name": leaks.against.name, "count": leaks.leaked, "pairs": pairs}
 
 
 def _typical_rows(audit: Findings, index: int) -> np.ndarray:

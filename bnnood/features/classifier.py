@@ -84,7 +84,7 @@ class ClassifierSource(Source):
 
     @property
     def model(self) -> Model:
-        return splitting((len(self.table.column_origins), self._logit_count, 0))
+        return splitting((len(self.table.columns.origins()), self._logit_count, 0))
 
     @property
     def options(self) -> SourceOptions:

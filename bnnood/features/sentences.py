@@ -169,7 +169,7 @@ def _packed(pieces: list[list[int]], length: int) -> tuple[np.ndarray, np.ndarra
     # Each slot takes the longest piece that still fits.
     waiting = sorted((len(piece), number) for number, piece in enumerate(pieces))
     row_of, slot_of = np.empty((2, len(pieces)), int)
-    rows = []
+    rows: list[list[list[int]]] = []
     while waiting:
         ids: list[int] = []
         in_piece: list[int] = []

@@ -138,7 +138,7 @@ class ReferenceIndex(NamedTuple):
         counts = Counter(map(str, inputs.ids))
         fitted = np.flatnonzero(np.isin(prints, self.fingerprints)).tolist()
         row_of = {name: row for row in fitted if counts[name := str(inputs.ids[row])] == 1}
-        names = [str(name) for name in self.shortened(self.bank_ids())]
+        names = [str(name) for name in self.shortened(self.bank_ids().tolist())]
         return {
             x: texts.excerpt(inputs, row_of[names[x]]) if names[x] in row_of else None for x in rows
         }

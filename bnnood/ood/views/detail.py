@@ -38,8 +38,9 @@ def cross_fit(view: View, images: Any, folds: Folds) -> tuple[PatchBank, Finding
     search = patches.prepare(bank)
     donors = donors.reshape(_SCREENS_IN_A_BANK, -1)
     found = []
-    with progress_bar("Calibrating", len(folds.dependence.groups), "image") as bar:
-        for row in np.arange(len(folds.dependence.groups)):
+    every_row: Any = np.arange(len(folds.dependence.groups))
+    with progress_bar("Calibrating", len(every_row), "image") as bar:
+        for row in every_row:
             is_hidden = folds.dependence.are_related(row, donors)
             found.append(jax.device_get(patches.held_out(search, is_hidden, images[row])))
             bar.update()
