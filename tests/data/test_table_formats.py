@@ -72,7 +72,7 @@ def test_another_encoding_is_read_when_it_is_named(encoding, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["a.csv.gz", "a.csv.xz", "a.jsonl", "a.xlsx", "a.parquet"])
-@pytest.mark.parametrize("content", [b"", b"[1, 2", gzip.compress(b"a,b\n1,2")[:-9]])
+@pytest.mark.parametrize("content", [b"", b"[1, 2", gzip.compress(b"a,b\n1,2", mtime=0)[:-9]])
 def test_a_damaged_file_is_named(name, content, tmp_path):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(BnnoodError, match=name):
