@@ -180,7 +180,7 @@ def test_roles_can_be_set():
         ({"x": "key"}, "Unknown role 'key'"),
         ({"x": "label", "noise": "label"}, "Only one"),
         ({"x": "time"}, "no dates or numbers"),
-        ({"x": "text", "noise": "ignore"}, "no column of features"),
+        ({"x": "id", "noise": "ignore"}, "no column of features"),
         (["x"], "dictionary"),
     ],
 )

@@ -124,7 +124,7 @@ def test_a_loader_may_reuse_its_memory(embedding_detector):
     [
         (iter([]), "only once"),
         (iter([ROWS, ROWS[:, :3]]), r"\(3,\) and \(8,\)"),
-        (iter("ab"), "numbers"),
+        (iter("ab"), "There are texts"),
     ],
 )
 def test_bad_iterables_are_explained(embedding_detector, data, message):

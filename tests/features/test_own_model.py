@@ -139,7 +139,8 @@ def test_an_own_model_refuses_another_pixel_scale():
         ({"model": lambda key, x: None}, "returned a NoneType"),
         ({"model": lambda key, x: x / 0}, "NaN or infinity in its embedding"),
         ({"layers": ["head"]}, "Give a dictionary"),
-        ({"model": None, "image_size": 8}, "describes your own model"),
+        ({"model": None, "image_size": 8}, "or for your own model"),
+        ({"model": None, "mean": 0.5}, "describes your own model"),
         ({"labels": np.arange(200) % 5}, "3 logits"),
     ],
 )

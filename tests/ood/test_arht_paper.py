@@ -93,5 +93,6 @@ def test_a_faint_image_is_no_nearer_to_the_mean_than_a_strong_one(digits):
     """That is how the supplement's network comes to rank outliers below ordinary images."""
     detector, new = digits
     faint = new // 3 + np.uint8([40, 80, 120])
-    np.testing.assert_allclose(detector.score(faint).score, detector.score(new).score, rtol=0.1)
+    ratios = detector.score(faint).score / detector.score(new).score
+    assert np.median(ratios) == pytest.approx(1, abs=0.03)
     assert np.isfinite(detector.score(np.zeros_like(new[:1])).score).all()

@@ -26,7 +26,7 @@ def strips(count, seed, colour=None):
     """Plain parts of 84 x 1,120 pixels, which take two tiles. A defect is a small `SPOT`."""
     rng = np.random.default_rng(seed)
     noise = rng.integers(0, 6, (count, 84, 1120, 3), np.uint8)
-    images = rng.integers(100, 140, (count, 1, 1, 3), np.uint8) + noise
+    images = rng.integers(116, 124, (count, 1, 1, 3), np.uint8) + noise
     if colour:
         images[:, *SPOT] = colour
     return images

@@ -10,6 +10,7 @@ import bnnood
 from bnnood import BnnoodError
 from bnnood.data.opening import open_inputs
 from bnnood.data.texts import excerpt
+from bnnood.runtime import storage
 
 FITTED, TOPICS = sentences(200, seed=0)
 NEW = sentences(200, seed=1)[0]
@@ -186,7 +187,19 @@ def test_a_worker_process_gets_the_same_scores(detector):
 
 def test_a_saved_detector_of_a_table_with_text_scores_as_it_did():
     folder = Path(__file__).parents[1] / "fixtures" / "version4"
-    expected = pd.read_csv(folder / "detector_text.csv")
-    detector = bnnood.load(folder / "detector_text.safetensors", encoder=TINY_BERT)
+    expected = pd.read_csv(folder / "table_with_text.csv")
+    detector = bnnood.load(folder / "table_with_text.safetensors", encoder=TINY_BERT)
     scores = detector.score(expected.drop(columns="score")).score
     np.testing.assert_allclose(scores, expected["score"], rtol=1e-3, atol=1e-3)
+
+
+def test_a_detector_of_version_3_still_ignores_its_text(tmp_path):
+    detector = bnnood.fit(tickets(FITTED, 0), columns={"note": "ignore"})
+    detector.save(tmp_path / "new")
+    _, _, header, arrays = storage.load(tmp_path / "new", "detector", 4)
+    header["conversion"]["schema"][1]["role"] = "text"
+    storage.save(tmp_path / "old", "detector", 3, header, arrays)
+    new = tickets(WEATHER, 1)
+    np.testing.assert_array_equal(
+        bnnood.load(tmp_path / "old").score(new).score, detector.score(new).score
+    )
