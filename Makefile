@@ -16,9 +16,9 @@ demo: install
 cifar10: $(VENV)/downloads
 	$(BIN)/python -m experiments.cifar10_ood
 
-# Runs them, and keeps their outputs in the files.
+# Runs them, and keeps their outputs in the files. A warning would name a path of this machine.
 notebooks: install
-	TQDM_DISABLE=1 $(BIN)/jupyter execute --inplace --NotebookClient.record_timing=False notebooks/*.ipynb
+	TQDM_DISABLE=1 PYTHONWARNINGS=ignore $(BIN)/jupyter execute --inplace --NotebookClient.record_timing=False notebooks/*.ipynb
 
 test: install
 	$(PYTEST) -m "not slow"
