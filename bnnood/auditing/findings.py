@@ -85,7 +85,7 @@ class Findings:
         leaks = self.workings.leaks
         if leaks is None:
             return words
-        return f"{words}; they hold copies of {leaks.leaked:,} of the other {len(leaks.against):,}"
+        return f"{words}; {leaks.leaked:,} of the second set's {len(leaks.against):,} leaked"
 
     @cached_property
     def leaks(self) -> list[tuple[Any, Any]]:

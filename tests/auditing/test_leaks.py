@@ -55,7 +55,7 @@ class TestWithoutLabels:
         assert found.to_frame()["leak"].dropna().to_dict() == {7: 3, 8: 3, 90: 4}
         assert np.flatnonzero(found.duplicate_group > 0).tolist() == [7, 8]
         assert found.headline.endswith(
-            "1 duplicate group among 200 inputs; they hold copies of 2 of the other 50"
+            "1 duplicate group among 200 inputs; 2 of the second set's 50 leaked"
         )
 
     def test_a_table_is_matched_by_its_columns_names_and_not_by_its_keys(self):

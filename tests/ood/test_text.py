@@ -158,7 +158,7 @@ def test_a_saved_detector_holds_no_text_and_its_report_finds_them_again(command,
     assert nearest.encode() not in (tmp_path / "plain").read_bytes()
 
     def report(name):
-        command("score", name, "new.txt", "--report", "report.html")
+        assert "snow wind" in command("score", name, "new.txt", "--report", "report.html").stdout
         return (tmp_path / "report.html").read_text()
 
     assert nearest in report("plain")

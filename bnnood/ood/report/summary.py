@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bnnood.data.tables.delimited import write_table
+from bnnood.data.texts import excerpt
 from bnnood.ood.scoring.regions import level_for
 from bnnood.ood.scoring.result import Result, columns_of, decide
 from bnnood.ood.scoring.shift import FEWEST_INPUTS
@@ -17,6 +18,7 @@ from bnnood.stats.permutation import PERMUTATIONS
 
 SHIFT_LEVEL = 0.01
 """Strict, since a nightly job meets it every night."""
+_SHOWN_CHARACTERS = 80
 _LISTED = 10
 _PROMISES = {
     "alpha": "Per-input rate {level}: an ordinary input has at most a {level} chance of a flag, so "
@@ -81,6 +83,9 @@ class Summary:
             yield self.suspect_promise
         for entry in self.most_unusual(_LISTED):
             yield "  {verdict:12} p = {p_value:<8.2g} score {score:<9.4g} {id!s}".format(**entry)
+            place = self.result.evidence.locate(entry["row"])
+            if text := place and excerpt(*place):
+                yield f"  {'':12} {text[:_SHOWN_CHARACTERS]}"
             if entry["is_ood"] or entry["suspect"]:
                 yield f"  {'':12} {entry['reason']}"
         yield self.shift
