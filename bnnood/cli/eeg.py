@@ -36,8 +36,9 @@ Network = Annotated[
 Loss = Annotated[
     str | None,
     Option(
-        help="refit-bundl (the default for any montage), refit-ce, bundl (the default for the "
-        "others), ce, weighted-ce, pretrain, self-adaptive or noise-adaptation."
+        help="refit-ce (the default for any montage, or pretrain with --noise under), refit-bundl, "
+        "bundl (the default for the others), ce, weighted-ce, pretrain, self-adaptive or "
+        "noise-adaptation."
     ),
 ]
 Noise = Annotated[

@@ -61,8 +61,9 @@ def train(
         network: "pooled-v2", the default, takes any montage. So does "pooled", in which long
             seizures fade. "cnn-blstm", "deepsoz", "tgcn" and "band-power" take fixed channels.
             DeepSOZ also learns the onset zone, if the annotations name its channels.
-        loss: "refit-bundl", the default network's own, or "refit-ce"; "bundl", the others' own,
-            "ce", "weighted-ce", "pretrain", "self-adaptive" or "noise-adaptation".
+        loss: "refit-ce", the default network's own, or "refit-bundl"; "bundl", the others' own,
+            "ce", "weighted-ce", "pretrain", "self-adaptive" or "noise-adaptation". With
+            `noise="under"`, the default network's own is "pretrain".
         noise: What is doubted: seizure labels ("over"), background labels ("under"), or "both".
         epochs: Passes over the data in each stage. By default it is chosen from their size.
         margins: Seconds inside and outside each labelled boundary that pretraining leaves out.

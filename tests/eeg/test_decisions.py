@@ -10,6 +10,7 @@ from bnnood.eeg import Event
 from bnnood.eeg.events import EventRule, find_events, runs, to_mask
 from bnnood.eeg.inference.doubts import find_doubts, ranked
 from bnnood.eeg.training.boundaries import refit
+from bnnood.eeg.training.plan import make_plan
 from bnnood.eeg.training.threshold import Validated, alarm_rates, choose_rule
 
 
@@ -87,3 +88,11 @@ def test_whole_events_are_ranked_before_boundaries_and_slight_ones_are_not_doubt
         ("boundary", 300),
     ]
     assert doubts[0][-1] == "missed"
+
+
+@pytest.mark.parametrize(
+    ("network", "noise", "loss"),
+    [(None, "over", "refit-ce"), (None, "under", "pretrain"), ("deepsoz", "under", "bundl")],
+)
+def test_the_default_loss_follows_the_network_and_the_doubt(network, noise, loss):
+    assert make_plan(network, None, noise, None, (30, 30), 0, None, 12).loss == loss

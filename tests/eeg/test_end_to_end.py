@@ -141,7 +141,7 @@ def test_deepsoz_learns_the_onset_zone_with_its_detector_frozen(data, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"loss": "mse"}, "Choose from: refit-bundl, refit-ce, bundl"),
+        ({"loss": "mse"}, "Choose from: refit-ce, refit-bundl, bundl"),
         ({"margins": (30, 500), "network": "band-power"}, "Make the margins smaller"),
         ({"channels": "C3,C4"}, "4 or more"),
         ({"false_alarms": 0}, "Give above 0"),

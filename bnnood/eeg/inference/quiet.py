@@ -14,8 +14,11 @@ from bnnood.eeg.preprocessing.baseline import (
 )
 from bnnood.eeg.preprocessing.prepared import PreparedRecording
 
-_QUIET = 0.5
-"""The probability of a seizure under which a second may serve. It is part of the saved format."""
+_QUIET = 0.9
+"""The probability of a seizure under which a second may serve. It is part of the saved format.
+
+By amplitude alone, the EEG after a seizure is suspect. A lower one leaves many clips no baseline.
+"""
 
 
 def with_baseline(

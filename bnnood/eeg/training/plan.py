@@ -15,7 +15,7 @@ from bnnood.runtime.storage import PathLike
 
 REFIT = "refit-"
 """Before a loss's name: the marks' boundaries are refitted, and then that loss is used."""
-REFITTED_LOSSES = (f"{REFIT}bundl", f"{REFIT}ce")
+REFITTED_LOSSES = (f"{REFIT}ce", f"{REFIT}bundl")
 _LOSSES = {"refitted marks": (*REFITTED_LOSSES, *LOSSES), "two stages": LOSSES}
 """For each kind of training. The first is its default."""
 FALSE_ALARMS = 12.0
@@ -45,7 +45,9 @@ def make_plan(
     network = DEFAULT_NETWORK if network is None else network
     require_choice("network", network, NETWORKS)
     losses = _LOSSES[NETWORKS[network].training]
-    loss = losses[0] if loss is None else loss
+    if loss is None:
+        # Where marks are short or missing, refitting them does worse than the first stage alone.
+        loss = "pretrain" if noise == "under" and losses[0] in REFITTED_LOSSES else losses[0]
     require_choice(f"loss for the network {network}:", loss, losses)
     require_choice("noise", noise, NOISES)
     require_seed(seed)
