@@ -34,6 +34,8 @@ _ADVICE = (
 )
 _SHORT_ROW = 64
 """In tokens. Attention costs the square of a row's length, so most texts get short rows."""
+_SWELLING = 24
+"""It makes a tile on a CPU 512 tokens, which is a sixth faster than half as many."""
 _CHARACTERS_AT_ONCE = 2**19
 _DEAD = 1e-6
 """A few of MiniLM's units are always below this. Standardising them would magnify rounding."""
@@ -51,7 +53,7 @@ class SentenceEncoder:
         self._start, self._end = tokenizer.encode("").ids
         function = bind(_pooled, replicate(module.prepared(params)), module=module)
         model = Model(function, stochastic=False)
-        self._sampler = Sampler(model, fixed_keys(1), swelling=self.width // 8 or 1)
+        self._sampler = Sampler(model, fixed_keys(1), swelling=_SWELLING)
 
     @classmethod
     def named(cls, name: PathLike | None) -> Self:

@@ -117,7 +117,7 @@ class Sampler:
     """`sample_chunks` for many calls. The model and its draws stay on the devices between them."""
 
     def __init__(self, model: Model, keys: jax.Array, swelling: int = 1) -> None:
-        """`swelling` is how many numbers the model first makes of each, as it does of a token."""
+        """An input counts as `swelling` times its size, where its numbers are tokens that grow."""
         self.model = model
         self.keys = keys
         self._swelling = swelling
