@@ -110,7 +110,7 @@ def test_fit_and_score_take_a_data_source(site, tmp_path):
     result = detector.score(splits["test"])
 
     images, _ = split_of("cifar10", TEST)
-    rows = [int(name.removeprefix("test_")) for name in result.ids]
+    rows = [int(name.removeprefix("test_")) for name in result.id]
     np.testing.assert_allclose(result.score, detector.score(images[rows]).score, rtol=1e-5)
     np.testing.assert_array_equal(detector.classes, range(10))
     with pytest.raises(bnnood.BnnoodError, match="train"):

@@ -44,7 +44,7 @@ FORMS = {
     "tuple": tuple,
     "array": np.array,
     "series": pd.Series,
-    "frame": lambda texts: pd.DataFrame({"id": range(5), "question": texts}),
+    "frame": lambda texts: pd.DataFrame({"id": range(5), "day": 3, "question": texts}),
     "dictionary": lambda texts: {"text": texts},
     "generator": iter,
     "batches": lambda texts: iter([(tuple(texts[:2]), np.zeros(2)), (texts[2:], np.zeros(3))]),

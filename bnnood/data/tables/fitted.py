@@ -73,6 +73,8 @@ class FittedTable(NamedTuple):
         if are_named and not missing and not unknown:
             return by_name
 
+        if self.is_one_text and not are_named and len(unknown) > 1:
+            return [(places[_text_among(unknown, source)], specs[0]), *about]
         in_order = _of_width(specs, len(unknown))
         if are_named:
             problems = [f"it lacks {listed(missing)}"] if missing else []
@@ -140,6 +142,17 @@ def require_no_text(inputs: Inputs, but: Collection[int] = ()) -> None:
                 f"Column {name} of {inputs.name} holds categories, such as {levels[-1][:40]!r}, "
                 "where the detector takes numbers. Give numbers, or leave the column out."
             )
+
+
+def _text_among(names: Sequence[str], source: str) -> str:
+    """For a detector that was fitted on texts alone, and so knows no name."""
+    named = list(filter(prose.TEXT_NAMES.fullmatch, names))
+    if len(named) != 1:
+        raise BnnoodError(
+            f"The detector takes one text, and {source} has the columns {listed(names)}. Call "
+            "just one of them `text`."
+        )
+    return named[0]
 
 
 def _of_width(specs: list[ColumnSpec], width: int) -> list[ColumnSpec] | None:
