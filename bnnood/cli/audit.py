@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import bnnood
-from bnnood.cli.guard import (
+from bnnood.cli.messages import announce_written, printable
+from bnnood.cli.options import (
     Columns,
     EmbeddingLayer,
     Encoding,
@@ -21,7 +22,6 @@ from bnnood.cli.guard import (
     layers_of,
     roles_of,
 )
-from bnnood.cli.messages import announce_written, printable
 from bnnood.cli.preparation import Overwrite, prepare
 
 _LISTED = 10

@@ -7,14 +7,14 @@ import typer
 from typer import Argument, Option
 
 import bnnood
-from bnnood.cli import guard
+from bnnood.cli import options
 from bnnood.cli.messages import announce_written, printable
 from bnnood.cli.preparation import Overwrite, prepare
 from bnnood.runtime.errors import BnnoodError
 
 
 def monitor(
-    file: guard.DetectorFile,
+    file: options.DetectorFile,
     history: Annotated[Path, Option(help="The file that keeps the evidence from run to run.")],
     data: Annotated[
         Path | None,
@@ -27,8 +27,8 @@ def monitor(
     name: Annotated[
         str | None, Option(help="The batch's name, such as its date. By default, DATA's.")
     ] = None,
-    report: guard.Report = None,
-    json_file: guard.JsonFile = None,
+    report: options.Report = None,
+    json_file: options.JsonFile = None,
     reset: Annotated[
         bool, Option("--reset", help="First drop the evidence and any alarm. The record stays.")
     ] = False,
@@ -38,10 +38,10 @@ def monitor(
             "--thumbnails", help="Keep the oddest inputs' pictures or texts, for later reports."
         ),
     ] = False,
-    encoder: guard.EncoderFolder = None,
-    model: guard.ModelFile = None,
-    skip_unreadable: guard.SkipUnreadable = False,
-    encoding: guard.Encoding = None,
+    encoder: options.EncoderFolder = None,
+    model: options.ModelFile = None,
+    skip_unreadable: options.SkipUnreadable = False,
+    encoding: options.Encoding = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Add a batch to a history, and exit with status 3 once the inputs have changed."""
@@ -85,4 +85,4 @@ def monitor(
     if any(written):
         announce_written(written)
     if trend.alarm:
-        raise typer.Exit(guard.ALARM_STATUS)
+        raise typer.Exit(options.ALARM_STATUS)
