@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
-import jax
 import numpy as np
 
 from bnnood.auditing import alignment
@@ -23,7 +22,7 @@ from bnnood.runtime.errors import BnnoodError, BnnoodWarning
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.randomness import fixed_keys, key_of
 from bnnood.runtime.storage import PathLike
-from bnnood.runtime.tiles import join_rows
+from bnnood.runtime.tiles import filled_in, join_rows
 from bnnood.training.job import Job
 
 logger = logging.getLogger("bnnood")
@@ -108,11 +107,9 @@ class Reader(NamedTuple):
         with progress_bar("Encoding", count) as bar:
             for converted, points in (x for inputs in sets for x in self._chunks(inputs)):
                 part = np.asarray(points, np.float32), self._traits(converted)
-                if whole is None:  # Allocated once, so that it never needs twice its memory.
+                if whole is None:
                     require_room(part[0][0].nbytes * count, sets[0].name)
-                    whole = jax.tree.map(lambda x: np.empty((count, *x.shape[1:]), x.dtype), part)
-                for into, new in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
-                    into[done : done + len(new)] = new
+                whole = filled_in(whole, part, done, count)
                 done += len(points)
                 bar.update(len(points))
         points, traits = whole

@@ -23,6 +23,18 @@ def join_rows(parts: Iterable[Any]) -> Any:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
 
 
+def filled_in(whole: Any, part: Any, start: int, count: int) -> Any:
+    """Joins as `join_rows` does, but a part at a time, so it never needs twice the memory.
+
+    `whole` is None for the first part, and then has `count` rows.
+    """
+    if whole is None:
+        whole = jax.tree.map(lambda x: np.empty((count, *x.shape[1:]), x.dtype), part)
+    for into, new in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
+        into[start : start + len(new)] = new
+    return whole
+
+
 def power_of_two_below(number: int) -> int:
     """The largest power of two that is at most `number`, and at least 1."""
     return 2 ** (max(1, number).bit_length() - 1)

@@ -21,7 +21,7 @@ from bnnood.ood.views.view import OddParts
 from bnnood.runtime import devices
 from bnnood.runtime.errors import warn
 from bnnood.runtime.progress import progress_bar
-from bnnood.runtime.tiles import join_rows, map_tiles
+from bnnood.runtime.tiles import filled_in, join_rows, map_tiles
 from bnnood.stats.uncertainty import log_predictive
 
 KEPT = 100
@@ -109,7 +109,7 @@ class Scorer:
                     new = leading_parts(examined, np.arange(len(points)), first_row + done)
                     odd_parts = _sampled_parts(odd_parts, new, sample)
                 overflowed += (first_row + done + _not_finite(draws)).tolist()
-                whole = _filled_in(whole, part, done, count)
+                whole = filled_in(whole, part, done, count)
                 done += len(points)
                 bar.update(len(points))
         assert whole is not None
@@ -243,16 +243,6 @@ def _condensed(score: Any, placed: Any, draws: Output) -> tuple[Output, jax.Arra
 def _as_one_draw(draws: Output) -> Output:
     logits = None if draws.logits is None else log_predictive(draws.logits)[:, None]
     return Output(draws.embedding.mean(axis=1, keepdims=True), logits)
-
-
-def _filled_in(whole: Scored | None, part: Scored, start: int, count: int) -> Scored:
-    """The result is allocated once, so that it never needs twice its memory."""
-    if whole is None:
-        whole = jax.tree.map(lambda x: np.empty((count, *x.shape[1:]), x.dtype), part)
-    assert whole is not None
-    for into, new in zip(jax.tree.leaves(whole), jax.tree.leaves(part), strict=True):
-        into[start : start + len(new)] = new
-    return whole
 
 
 def _not_finite(draws: Output) -> np.ndarray:
