@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from bnnood.eeg.events import Event
 from bnnood.eeg.inference.onsets import Onset
 from bnnood.eeg.inference.result import Detection
@@ -46,19 +48,24 @@ class Finding(NamedTuple):
         return not self.is_prolonged, rank, -self.probability * (self.stop - self.start)
 
 
+def doubtful_seconds(detection: Detection) -> dict[str, np.ndarray]:
+    """A mask for each reason to doubt a second, under the name that the report gives it."""
+    return {
+        "unreadable": detection.unreadable,
+        "unfamiliar": detection.unfamiliar,
+        "no baseline": detection.without_baseline,
+    }
+
+
 def findings_of(detection: Detection, given: Sequence[Event] | None) -> list[Finding]:
     """The most urgent first."""
     seconds = len(detection.probability)
     marks = [_whole_seconds(event, seconds) for event in given or []]
     spans = [_whole_seconds(event, seconds) for event in detection.events]
     prolonged = _prolonged(marks + spans)
+    masks = doubtful_seconds(detection)
 
     def finding(kind: str, start: int, stop: int, extent: tuple[int, int]) -> Finding:
-        masks = {
-            "unreadable": detection.unreadable,
-            "unfamiliar": detection.unfamiliar,
-            "no baseline": detection.without_baseline,
-        }
         notes = tuple(name for name, mask in masks.items() if mask[start:stop].any())
         probability = float(detection.probability[start:stop].mean())
         is_prolonged = bool(_overlapping((start, stop), prolonged))

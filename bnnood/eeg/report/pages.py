@@ -11,7 +11,7 @@ from bnnood.eeg.model import SeizureModel
 from bnnood.eeg.preprocessing.prepared import PreparedRecording
 from bnnood.eeg.report.clock import Clock, elapsed
 from bnnood.eeg.report.figures import scalp_maps, timelines
-from bnnood.eeg.report.findings import MISSED, Finding, findings_of
+from bnnood.eeg.report.findings import MISSED, Finding, doubtful_seconds, findings_of
 from bnnood.eeg.report.traces import features_to_draw, page_figures, page_starts
 from bnnood.report.page import figure_url, line_art_url, write_page
 from bnnood.runtime.progress import progress_bar
@@ -35,11 +35,7 @@ def write_eeg_report(
     findings = findings_of(detection, given)
     clock = Clock(prepared.recording.start)
     panel = {"The whole recording": (detection.probability, detection.events, given)}
-    marked = {
-        "unreadable": detection.unreadable,
-        "unfamiliar": detection.unfamiliar,
-        "no baseline": detection.without_baseline,
-    }
+    marked = doubtful_seconds(detection)
     longest = sorted(detection.stretches, key=lambda stretch: -stretch.duration)
     true_zone = sorted({channel for event in given or [] for channel in event.channels})
     zone = detection.onset_zone
