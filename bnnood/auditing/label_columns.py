@@ -24,10 +24,11 @@ def without_copies_of_label(inputs: Inputs, targets: np.ndarray, chosen: Iterabl
     first_rows = rows[:_SURVEYED_ROWS]
     table = survey.for_embeddings(inputs).table
     kept = plain_names(chosen)
+    text_columns = inputs.text_columns
     repeats = {}
     for column, first_values in enumerate(inputs.array[first_rows].T):
         is_category = column in (inputs.levels or {})
-        if column in inputs.text_columns:
+        if column in text_columns:
             continue
         if not _go_together(first_values, targets[first_rows], is_category):
             continue

@@ -160,10 +160,11 @@ def _require_usable(columns: Columns, inputs: Inputs) -> None:
 def report_columns(columns: Columns, reading: Conversion, rows: np.ndarray) -> None:
     names_by_treatment = defaultdict(list)
     units = {spec.name: spec.unit for spec in reading.table.specs if spec.type == "number"}
+    text_columns = reading.table.text_columns
     for column in range(rows.shape[1]):
         name = reading.column_name(column)
         name += f" ({units[name]})" if units.get(name) else ""
-        if column in reading.table.text_columns:
+        if column in text_columns:
             names_by_treatment["free text"].append(name)
             continue
         names_by_treatment[_treatment(columns, column, rows[:, column])].append(name)
