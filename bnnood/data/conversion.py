@@ -21,6 +21,8 @@ from bnnood.runtime.tiles import power_of_two_below
 
 CHUNK_NUMBERS = 2**22
 _CHUNK_ROWS = 4096
+_TABLE_NUMBERS = 2**21
+"""They are float64, and an array of 32 MB would be mapped afresh each time."""
 
 
 class Conversion(NamedTuple):
@@ -134,6 +136,15 @@ class Conversion(NamedTuple):
     def convert(self, inputs: Inputs, rows: Iterable[int]) -> np.ndarray:
         return np.concatenate(list(self.chosen_chunks(inputs, rows)))
 
+    def whole_table(self, inputs: Inputs) -> np.ndarray:
+        """Converted, except that plain floats are only checked: a copy might not fit in memory."""
+        assert inputs.array is not None
+        if self.levels or inputs.array.dtype not in (np.float32, np.float64):
+            return np.concatenate(list(self.chunks(inputs)))
+        for _ in self.chunks(inputs):
+            pass
+        return inputs.rows(0, len(inputs))
+
     def fingerprints(self, inputs: Inputs) -> np.ndarray:
         return np.concatenate([copies.fingerprints(chunk) for chunk in self.chunks(inputs)])
 
@@ -158,7 +169,8 @@ class Conversion(NamedTuple):
     def _chunk_size(self, inputs: Inputs) -> int:
         given = 0 if inputs.array is None else inputs.array[0].size
         numbers_in_one = max(given, math.prod(self.shape))
-        size = min(power_of_two_below(CHUNK_NUMBERS // numbers_in_one), _CHUNK_ROWS)
+        most = _TABLE_NUMBERS if self.kind == "table" else CHUNK_NUMBERS
+        size = min(power_of_two_below(most // numbers_in_one), _CHUNK_ROWS)
         if given > math.prod(self.shape):  # Arrays that are still to be shrunk must stay few.
             return size
         return max(size, backend.round_size(self.shape))

@@ -7,7 +7,6 @@ import numpy as np
 import scipy  # Its parts load on first use.
 
 from bnnood.stats.nearest import nearest_unrelated
-from bnnood.stats.permutation import standardised
 
 _NATURAL_SHARE = 0.1
 _FEW_OTHERS = 5
@@ -31,7 +30,9 @@ _LEAST_COLUMNS = 2
 
 def fingerprints(rows: np.ndarray) -> np.ndarray:
     """64 bits for each row. Equal values give equal bits, whatever their type."""
-    digests = (hashlib.blake2b(_as_bytes(row), digest_size=8).digest() for row in rows)
+    dtype = np.float64 if rows.ndim == 2 else np.float32
+    values = np.add(rows, 0.0, dtype=dtype, order="C")  # Adding zero turns -0.0 into 0.0.
+    digests = (hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in values)
     return np.frombuffer(b"".join(digests), "<u8")
 
 
@@ -84,11 +85,15 @@ def near_copies(points: np.ndarray, groups: np.ndarray, classes: np.ndarray) -> 
     is_measured = [len(np.unique(x)) > _MEASURED_VALUES for x in points[bank[:1000]].T]
     if sum(is_measured) < _LEAST_COLUMNS:
         return each
-    points = standardised(points[:, is_measured].astype(np.float64))
+    points = points.compress(is_measured, axis=1)
+    centre = points.mean(axis=0, dtype=np.float64)
+    points = np.subtract(points, centre, out=points, casting="same_kind")
+    variances = np.einsum("ij,ij->j", points, points, dtype=np.float64) / len(points)
+    points /= np.maximum(np.sqrt(variances), 1e-6)
     # Exact repeats would pass for clusters, and are judged elsewhere.
-    _, firsts = np.unique(points[bank] @ np.sqrt(1 + np.arange(points.shape[1])), return_index=True)
+    digests = np.einsum("ij,j->i", points, np.sqrt(1 + np.arange(points.shape[1])))
+    _, firsts = np.unique(digests[bank], return_index=True)
     bank = bank[np.sort(firsts)]
-    points = points.astype(np.float32)
     class_size = np.median(np.bincount(classes[bank] + 1)[classes[bank] + 1])
     depth = int(np.clip(min(_LARGEST_CLUSTER * len(bank), class_size / 2), 4, _DEEPEST))
     sampled = nearest_unrelated(points, groups, bank, depth, queries=bank[:_SAMPLED_QUERIES])
@@ -119,8 +124,3 @@ def _reach_of_copies(distances: np.ndarray, count: int) -> float | None:
         return None
     last = depth - 2 - is_gap[rows, ::-1].argmax(axis=1)
     return float(np.median(distances[rows, last] + NEAR_GAP * distances[rows, last + 1]))
-
-
-def _as_bytes(row: np.ndarray) -> bytes:
-    values: np.ndarray = row.astype(np.float64 if row.ndim == 1 else np.float32)
-    return (values + 0.0).tobytes()  # Adding zero turns -0.0 into 0.0.

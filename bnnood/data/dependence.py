@@ -202,7 +202,7 @@ def require_enough(count: int) -> None:
 def _surveyed_columns(inputs: np.ndarray) -> np.ndarray:
     flat = inputs.reshape(len(inputs), -1)
     columns = np.random.RandomState(0).permutation(flat.shape[1])[:_SURVEYED_COLUMNS]
-    return flat[:, columns].astype(np.float32)
+    return flat.take(columns, axis=1).astype(np.float32, copy=False)
 
 
 def _gap(points: np.ndarray, strata: list[np.ndarray]) -> int:

@@ -55,6 +55,9 @@ def _bends(ranks: np.ndarray) -> bool:
 
 def _wanders(ranks: np.ndarray) -> bool:
     """Whether a column moves slowly, and not only in jumps, as from one class to the next."""
+    least = max(_SLOW, 5 / np.sqrt(len(ranks)))
+    if np.all(_lag_correlation(ranks - ranks.mean(axis=0)) < least / 2):
+        return False  # Taking out the jumps would not double it.
     noise = np.sqrt(np.mean(np.diff(ranks, axis=0) ** 2, axis=0) / 2).clip(1e-6)
     step, step_on_a_slope = (
         scipy.ndimage.correlate1d(ranks, np.repeat(shape, _JUMP_ROWS), axis=0) / noise
@@ -64,8 +67,12 @@ def _wanders(ranks: np.ndarray) -> bool:
     size = np.maximum(jumps.max(axis=1, initial=0) / _JUMP**2, _beyond_chance(jumps))
     starts, _ = scipy.signal.find_peaks(size, height=1, distance=_JUMP_ROWS)
     rest = np.concatenate([part - part.mean(axis=0) for part in np.split(ranks, starts)])
-    correlation = np.sum(rest[1:] * rest[:-1], axis=0) / np.maximum(np.sum(rest**2, axis=0), 1e-6)
-    return bool(np.any(correlation > max(_SLOW, 5 / np.sqrt(len(ranks)))))
+    return bool(np.any(_lag_correlation(rest) > least))
+
+
+def _lag_correlation(centred: np.ndarray) -> np.ndarray:
+    squares = np.maximum(np.sum(centred**2, axis=0), 1e-6)
+    return np.sum(centred[1:] * centred[:-1], axis=0) / squares
 
 
 def _beyond_chance(squares: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Each column of a table as numbers of about unit size, in a way that its unit cannot change."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ _WILD = 8.0
 """Times the deviation that nine values in ten stay within. For a normal column, that is 13 SD."""
 _COMMON_CODE_SHARE = 0.05
 _FEWEST_READINGS = 10
+_COLUMNS_AT_ONCE = 16
 _FLOAT32_ROUNDING = 2.0**-22
 _LARGEST = 1e12
 """So that squares stay finite in float32."""
@@ -74,12 +75,12 @@ def fit_columns(
 ) -> Columns:
     """`sample` has NaN for gaps, and indices into `levels` in the columns of text."""
     is_text = np.array([own is not None for own in levels])
-    has_gaps = np.isnan(sample).any(axis=0)
+    has_gaps = np.isnan(sample.min(axis=0))
     scalings = []
     is_closed = np.zeros(len(levels), bool)
     flags: list[tuple[int, float]] = []
-    for column, (values, own) in enumerate(zip(sample.T, levels, strict=True)):
-        present = values[~np.isnan(values)]
+    for column, (values, own) in enumerate(zip(_each_column(sample), levels, strict=True)):
+        present = values[~np.isnan(values)] if has_gaps[column] else values
         is_numeric = own is None and len(present) > 0
         scalings.append(_scaling(present, are_embeddings) if is_numeric else (0.0, 0.0, 0.0, 0.0))
         if own is not None and not own:
@@ -101,20 +102,25 @@ def fit_columns(
 
 
 def encode_rows(columns: Columns, rows: np.ndarray) -> np.ndarray:
-    values = np.where(np.isnan(rows), columns.median, rows)
-    is_skewed = columns.knee > 0
-    values[:, is_skewed] = np.arcsinh(
-        (values - columns.median)[:, is_skewed] / columns.knee[is_skewed]
-    )
-    has_changed = _differ(values, columns.median).astype(np.float64)
-    scaled = np.divide(values - columns.centre, columns.scale, has_changed, where=columns.scale > 0)
-    numbers = scaled[:, ~columns.is_text].clip(-_LARGEST, _LARGEST)
-    return np.hstack([numbers, _flags(columns, rows)], dtype=np.float32)
+    is_gap = np.isnan(rows)
+    values = np.where(is_gap, columns.median, rows) if is_gap.any() else rows
+    scaled = values - columns.centre
+    skewed = np.flatnonzero(columns.knee)
+    tamed = np.arcsinh((values[:, skewed] - columns.median[skewed]) / columns.knee[skewed])
+    scaled[:, skewed] = tamed - columns.centre[skewed]
+    constant = np.flatnonzero(columns.scale == 0)
+    scaled[:, constant] = _differ(values[:, constant], columns.median[constant])
+    scaled /= np.where(columns.scale > 0, columns.scale, 1)
+    numbers = scaled[:, ~columns.is_text] if columns.is_text.any() else scaled
+    with np.errstate(over="ignore"):
+        encoded = np.hstack([numbers, _flags(columns, rows)], dtype=np.float32)
+    return encoded.clip(-_LARGEST, _LARGEST, out=encoded)
 
 
 def first_unseen(columns: Columns, rows: np.ndarray) -> np.ndarray:
     """For each row, a column with a category or a gap that fitting never met, or else -1."""
-    is_unseen = (np.isnan(rows) & ~columns.has_gaps) | ((rows == -1) & columns.is_closed)
+    is_unseen = np.isnan(rows) & ~columns.has_gaps
+    is_unseen[:, columns.is_closed] |= rows[:, columns.is_closed] == -1
     return np.where(is_unseen.any(axis=1), is_unseen.argmax(axis=1), -1).astype(np.int16)
 
 
@@ -159,19 +165,27 @@ def robust_scaling(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rows.mean(axis=0, where=is_tame), rows.std(axis=0, where=is_tame)
 
 
+def _each_column(rows: np.ndarray) -> Iterator[np.ndarray]:
+    """In float64. Read one at a time, they would each miss the cache in every row."""
+    for start in range(0, rows.shape[1], _COLUMNS_AT_ONCE):
+        neighbours = np.ascontiguousarray(rows[:, start : start + _COLUMNS_AT_ONCE])
+        yield from (column.astype(np.float64) for column in neighbours.T)
+
+
 def _differ(values: np.ndarray, others: np.ndarray | float) -> np.ndarray:
     return ~np.isclose(values, others, rtol=_FLOAT32_ROUNDING, atol=0)
 
 
 def _scaling(values: np.ndarray, is_unit: bool) -> tuple[float, float, float, float]:
     """The median, knee, centre and scale of one column."""
-    median = float(np.median(values))
-    if not _differ(values, median).any():
+    ordered = np.sort(values)  # Several times as quick as `np.median`.
+    median = float(ordered[[(len(values) - 1) // 2, len(values) // 2]].mean())
+    if not _differ(ordered[[0, -1]], median).any():
         return median, 0.0, median, 0.0
     if is_unit:
         # Zero means that a unit is off, so it is kept, unless float32 would then lose the rest.
-        is_far = abs(median) > _FAR_FROM_ZERO * values.std()
-        return median, 0.0, median if is_far else 0.0, values.std()
+        spread = values.std()
+        return median, 0.0, median if abs(median) > _FAR_FROM_ZERO * spread else 0.0, spread
     values = values[~are_wild(values[:, None])[:, 0]]
     if not _is_skewed(values):
         return median, 0.0, values.mean(), values.std()

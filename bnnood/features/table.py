@@ -42,7 +42,7 @@ class TableSource(NetworkSource):
         if options.as_given and not (reading.levels or reading.takes_gaps):
             return None
         require_room(4 * inputs.array.size, inputs.name)
-        rows = np.concatenate(list(reading.chunks(inputs)))
+        rows = reading.whole_table(inputs)
         are_embeddings = _are_embeddings(reading, _sample(rows))
         levels = reading.levels or (None,) * rows.shape[1]
         columns = coding.fit_columns(rows, levels, are_embeddings)
@@ -81,13 +81,13 @@ class TableSource(NetworkSource):
     def seen_once(self, inputs: Inputs) -> np.ndarray:
         if not (self.conversion.levels or self.conversion.takes_gaps):
             return super().seen_once(inputs)
-        rows = np.concatenate(list(self.conversion.chunks(inputs)))
+        rows = self.conversion.whole_table(inputs)
         is_read = np.isin(np.arange(rows.shape[1]), self.columns.origins())
         return coding.seen_once(self.columns, rows, is_read)
 
     def accepting(self, inputs: Inputs) -> Self:
         """A new category joins those that have no flag of their own, so no row's code changes."""
-        rows = np.concatenate(list(self.conversion.chunks(inputs)))
+        rows = self.conversion.whole_table(inputs)
         levels = list(self.conversion.levels or ())
         for column in np.flatnonzero(self.columns.is_closed).tolist():
             new = {
@@ -141,7 +141,7 @@ def _are_embeddings(reading: Conversion, sample: np.ndarray) -> bool:
 
 
 def _sample(rows: np.ndarray) -> np.ndarray:
-    return rows[:: max(1, len(rows) // _SURVEYED_ROWS)]
+    return rows[:: max(1, len(rows) // _SURVEYED_ROWS)].astype(np.float64)
 
 
 def _require_usable(columns: Columns, inputs: Inputs) -> None:

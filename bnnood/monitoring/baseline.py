@@ -9,7 +9,8 @@ import scipy  # Its parts load on first use.
 from bnnood.data.copies import NEAR_GAP
 from bnnood.data.time_order import spans_in_time
 from bnnood.ood.calibration import POOLED, Calibration
-from bnnood.ood.scoring.shift import MOST_COLUMNS, Side
+from bnnood.ood.sample import MOST_COLUMNS
+from bnnood.ood.scoring.shift import Side
 from bnnood.stats import betting
 from bnnood.stats.permutation import standard_ranks
 

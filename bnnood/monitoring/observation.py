@@ -10,11 +10,12 @@ from bnnood.data.images.thumbnails import as_jpeg, picture_of
 from bnnood.data.texts import excerpt
 from bnnood.monitoring.baseline import Baseline, Draws, keys_of
 from bnnood.ood.detector import Detector
+from bnnood.ood.sample import sample_of
 from bnnood.ood.scoring.changes import Legend, Moments, Yardstick, noise_of
 from bnnood.ood.scoring.evidence import as_side
 from bnnood.ood.scoring.result import Result
 from bnnood.ood.scoring.scorer import is_frozen
-from bnnood.ood.scoring.shift import Side, measured, sample_of
+from bnnood.ood.scoring.shift import Side, measured
 from bnnood.runtime import places, storage
 
 FLAG_LEVEL = 0.05

@@ -57,8 +57,9 @@ class Model:
     runs_alone: bool = struct.field(pytree_node=False, default=False)
     """Whether a foreign model gets one input at a time, since others would change its answer."""
 
-    def without_features(self) -> "Model":
-        return replace(self, apply=bind(_without_features, self.apply))
+    def without(self, *fields: str) -> "Model":
+        """XLA then does not compute those parts of the `Output`."""
+        return replace(self, apply=bind(_without, self.apply, fields=fields))
 
     def __call__(self, key: jax.Array, x: jax.Array) -> Output:
         return self.apply(self.draw(key), x)
@@ -231,9 +232,10 @@ def _evaluate(model: Model, drawn: Any, inputs: jax.Array) -> Output:
     return jax.vmap(over_inputs, in_axes=(0, None), out_axes=1)(drawn, inputs)
 
 
-def _without_features(apply: Callable[[Any, Any], Output], drawn: Any, inputs: Any) -> Output:
-    """XLA then does not compute them."""
-    return apply(drawn, inputs)._replace(features=None)
+def _without(
+    apply: Callable[..., Output], drawn: Any, x: Any, *, fields: tuple[str, ...]
+) -> Output:
+    return apply(drawn, x)._replace(**dict.fromkeys(fields))
 
 
 def _join_passes(parts: tuple[Output, ...]) -> Output:

@@ -62,12 +62,13 @@ class TrainedNetwork(NamedTuple):
 
 def fit_scaling(inputs: np.ndarray, patch_size: int | None = None) -> Scaling:
     """With `patch_size`, also whiten image patches of that side."""
-    sample = np.asarray(inputs[: max(2, _SAMPLE_NUMBERS // inputs[0].size)], np.float64)
+    sample = np.array(inputs[: max(2, _SAMPLE_NUMBERS // inputs[0].size)], np.float64)
     if not np.ptp(sample, axis=0).any():
         raise BnnoodError("The training inputs are all the same, so there is nothing to learn.")
     centre = sample.mean(axis=tuple(range(sample.ndim - 1)))
-    scale = np.sqrt(np.mean(np.square(sample - centre)))
-    whitening = _zca((sample - centre) / scale, patch_size) if patch_size else None
+    sample -= centre
+    scale = np.sqrt(np.mean(np.square(sample)))
+    whitening = _zca(sample / scale, patch_size) if patch_size else None
     return Scaling(centre.astype(np.float32), np.asarray(scale, np.float32), whitening)
 
 

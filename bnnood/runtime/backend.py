@@ -8,7 +8,9 @@ everything at once. Both give the same numbers, up to rounding.
 import contextlib
 import math
 import os
-from collections.abc import Callable
+import sys
+import threading
+from collections.abc import Callable, Iterator
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -27,6 +29,8 @@ _ASSUMED_MEMORY = 2**32
 _BFLOAT16_FLAGS = frozenset({"avx512_bf16", "amx_bf16"})
 _FIRST_BFLOAT16_GPU = 8.0
 """As a compute capability."""
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
 
 
 def on_cpu() -> bool:
@@ -98,14 +102,26 @@ def matrices_per_tile(width: int) -> int:
 
 def lapack_per_device() -> contextlib.AbstractContextManager:
     """With a CPU device on each core, LAPACK's own threads would only fight them."""
-    threads = 1 if jax.local_device_count() > 1 else None
-    return _thread_pools().limit(limits=threads, user_api="blas")
+    import_module("scipy.linalg")  # JAX uses SciPy's LAPACK, which must be loaded to be found.
+    return one_blas_thread() if jax.local_device_count() > 1 else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For work with a thread on each core. The limit is global: the last to leave lifts it."""
+    with _blas_lock:
+        _blas_limits.append(_thread_pools("scipy.linalg" in sys.modules).limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()
 
 
 @cache
-def _thread_pools() -> ThreadpoolController:
-    import_module("scipy.linalg")  # JAX uses SciPy's LAPACK, which must be loaded to be found.
-    return ThreadpoolController()
+def _thread_pools(has_scipy: bool) -> ThreadpoolController:
+    """SciPy brings a BLAS of its own, so they are looked for again once it is loaded."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 def usable_cores() -> int:

@@ -58,9 +58,11 @@ def padded_tiles(arrays: Any, size: int) -> Iterator[Any]:
         yield jax.tree.map(itemgetter(rows), arrays)
 
 
-def map_tiles(function: Callable[[Any], Any], arrays: Any, size: int = 256) -> Any:
+def map_tiles(
+    function: Callable[[Any], Any], arrays: Any, size: int = 256, mapping: Callable = map
+) -> Any:
     """Apply a row-wise function to `padded_tiles`, and join the results as NumPy arrays."""
     if row_count(arrays) == 1:
         return jax.tree.map(np.array, function(arrays))
-    padded = join_rows([function(tile) for tile in padded_tiles(arrays, size)])
+    padded = join_rows(mapping(function, padded_tiles(arrays, size)))
     return jax.tree.map(lambda leaf: leaf[: row_count(arrays)], padded)

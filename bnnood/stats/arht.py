@@ -3,13 +3,14 @@
 Everything is a function of the pooled covariance's eigenvalues. docs/methods.md has the formulae.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from bnnood.runtime.rowwise import library_of
 from bnnood.stats.moments import Moments, moments_of_pair, pool
 from bnnood.stats.precision import Array, exact_matmul
 
@@ -127,44 +128,47 @@ def arht(comparison: Comparison, ridges: Array, prior: Array) -> Arht:
     return Arht(null, hotelling, standardise(hotelling, dimension, null.theta1, null.theta2))
 
 
-@jax.jit
-def choose_ridge(eigenvalues: Array, aspect: Array, ridges: Array, prior: Array) -> Null:
+def choose_ridge(eigenvalues: Array, aspect: Any, ridges: Array, prior: Array) -> Null:
     """The ridge with the most local power under `prior`, three weights for I, S and S squared."""
     _, null = best_null(_traces(eigenvalues, aspect, ridges), aspect, ridges, prior)
     return null
 
 
-def _traces(eigenvalues: Array, aspect: Array, ridges: Array) -> Traces:
+def _traces(eigenvalues: Array, aspect: Any, ridges: Array) -> Traces:
     """From ascending eigenvalues.
 
     With more columns than rows, `slack` and `spread` as defined would cancel to rounding error. So
     each is a sum of positive terms, one for each of the n degrees of freedom: the n largest
     eigenvalues, and zeros if there are fewer.
     """
+    library = library_of(eigenvalues, ridges)
     dimension = len(eigenvalues)
     freedom = dimension / aspect
-    is_counted = jnp.arange(dimension, 0, -1) < freedom + 0.5  # The others are rounding error.
-    zeros = jnp.maximum(freedom - dimension, 0)
-    counted = jnp.where(is_counted, eigenvalues, 0)[None, :]
+    is_counted = library.arange(dimension, 0, -1) < freedom + 0.5  # The others are rounding error.
+    zeros = library.maximum(freedom - dimension, 0)
+    counted = library.where(is_counted, eigenvalues, 0)[None, :]
     shifted = counted + ridges[:, None]
     kept = counted / shifted
     lost = ridges[:, None] / shifted
-    mean_kept = jnp.sum(kept, axis=-1, keepdims=True) / freedom
-    mean_lost = (jnp.sum(jnp.where(is_counted, lost, 0), axis=-1, keepdims=True) + zeros) / freedom
+    mean_kept = library.sum(kept, axis=-1, keepdims=True) / freedom
+    mean_lost = (
+        library.sum(library.where(is_counted, lost, 0), axis=-1, keepdims=True) + zeros
+    ) / freedom
     # These two are equal. The one between the smaller numbers is the more accurate.
-    deviation = jnp.where(mean_kept < 0.5, kept - mean_kept, mean_lost - lost)
-    squares = jnp.sum(jnp.where(is_counted, deviation**2, 0), axis=-1)
+    deviation = library.where(mean_kept < 0.5, kept - mean_kept, mean_lost - lost)
+    squares = library.sum(library.where(is_counted, deviation**2, 0), axis=-1)
     return Traces(
-        variance=jnp.mean(counted),
-        inverse=jnp.mean(1 / shifted, axis=-1),
-        kept=jnp.mean(kept, axis=-1),
+        variance=library.mean(counted),
+        inverse=library.mean(1 / shifted, axis=-1),
+        kept=library.mean(kept, axis=-1),
         slack=mean_lost[:, 0],
         spread=(squares + zeros * mean_kept[:, 0] ** 2) / dimension,
     )
 
 
-def best_null(traces: Traces, aspect: Array, ridges: Array, prior: Array) -> tuple[jax.Array, Null]:
+def best_null(traces: Traces, aspect: Any, ridges: Array, prior: Array) -> tuple[jax.Array, Null]:
     """`choose_ridge` without the eigenvalues. It also gives the ridge's index."""
+    library = library_of(traces.kept)
     theta1 = traces.kept / traces.slack
     theta2 = traces.spread / traces.slack**4
     gain = (
@@ -172,12 +176,12 @@ def best_null(traces: Traces, aspect: Array, ridges: Array, prior: Array) -> tup
         + prior[1] * theta1
         + prior[2] * (1 + aspect * theta1) * (traces.variance - ridges * theta1)
     )
-    best = jnp.argmax(gain / jnp.sqrt(aspect * theta2))
-    return best, Null(jnp.asarray(ridges)[best], theta1[best], theta2[best])
+    best = library.argmax(gain / library.sqrt(aspect * theta2))
+    return best, Null(library.asarray(ridges)[best], theta1[best], theta2[best])
 
 
-def standardise(hotelling: Array, dimension: int, theta1: Array, theta2: Array) -> jax.Array:
-    return dimension**0.5 * (hotelling / dimension - theta1) / jnp.sqrt(2 * theta2)
+def standardise(hotelling: Array, dimension: int, theta1: Array, theta2: Array) -> Any:
+    return dimension**0.5 * (hotelling / dimension - theta1) / library_of(theta2).sqrt(2 * theta2)
 
 
 def _quadratic_form(comparison: Comparison, ridge: jax.Array) -> jax.Array:

@@ -1,21 +1,27 @@
 """Exact nearest neighbours, a bounded number of distances at a time."""
 
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
 
-from bnnood.runtime.backend import top_k
+from bnnood.runtime import backend
+from bnnood.runtime.binding import bind
 from bnnood.runtime.progress import progress_bar
-from bnnood.runtime.tiles import join_rows, padded_tiles, power_of_two_below
-from bnnood.stats.precision import Array, exact_matmul
+from bnnood.runtime.rowwise import library_of, map_rows, placed
+from bnnood.runtime.tiles import filled_in, power_of_two_below
+from bnnood.stats.precision import Array, exact_matmul, squared_length
 
 _LEAST_COSINE = 0.02
-_DISTANCES_AT_ONCE = 2**24
+_DISTANCES_AT_ONCE = 2**23
 _MOST_QUERIES = 256
+_NUMBERS_AT_ONCE = 2**21
+_MOST_TILES = 16
+_MOST_PASSES = 16
+"""For more than this many of a row's largest values, it is quicker to partition the row."""
+_CANCELLED = 0.01
+"""Of a query's squared length. A smaller squared distance has lost digits, and is taken anew."""
 
 
 class Nearest(NamedTuple):
@@ -26,14 +32,33 @@ class Nearest(NamedTuple):
     """Euclidean. Infinite where the bank has too few points outside the query's group."""
 
 
-def closest(
-    queries: Array, bank: Array, squared_lengths: ArrayLike, count: int
-) -> tuple[jax.Array, jax.Array]:
+def closest(queries: Array, bank: Array, squared_lengths: Any, count: int) -> tuple[Any, Any]:
     """The highest `2 q.b - |b|^2` for each query, and their rows. An infinite length hides a row.
 
     That finds the neighbours, but cancels too much to give short distances: take those anew.
     """
-    return top_k(2 * exact_matmul(queries, bank.T) - squared_lengths, count)
+    closeness = exact_matmul(2 * queries, bank.T)
+    closeness -= squared_lengths
+    return largest(closeness, count)
+
+
+def largest(values: Array, count: int) -> tuple[Any, Any]:
+    """Of each row, in descending order, and their places. It may overwrite `values`."""
+    if isinstance(values, jax.Array):
+        return backend.top_k(values, count)
+    if count > _MOST_PASSES:
+        places = np.sort(np.argpartition(values, -count)[:, -count:])
+        found = np.take_along_axis(values, places, axis=1)
+        order = np.argsort(-found, kind="stable")
+        return np.take_along_axis(found, order, axis=1), np.take_along_axis(places, order, axis=1)
+    each = np.arange(len(values))
+    found = np.empty((len(values), count), values.dtype)
+    places = np.empty((len(values), count), np.int32)
+    for rank in range(count):  # A pass runs in vector instructions, on a tile that is in the cache.
+        places[:, rank] = best = values.argmax(axis=1)
+        found[:, rank] = values[each, best]
+        values[each, best] = -np.inf
+    return found, places
 
 
 def nearest_unrelated(
@@ -43,39 +68,55 @@ def nearest_unrelated(
     count: int,
     description: str | None = None,
     queries: np.ndarray | None = None,
+    *,
+    transform: Callable[[np.ndarray], np.ndarray] = np.asarray,
 ) -> Nearest:
-    """For each point, or each of the rows `queries`, the nearest `bank_rows` outside its group."""
-    centre = points.mean(axis=0, dtype=np.float64).astype(np.float32)
+    """For each point, or each of the rows `queries`, the nearest `bank_rows` outside its group.
+
+    With `transform`, they are compared as it maps them. It gets a bounded number at a time.
+    """
+    queries = np.arange(len(points)) if queries is None else queries
     groups = groups.astype(np.int32)
-    bank = jax.device_put((points[bank_rows] - centre, groups[bank_rows]))
-    lengths = jnp.sum(jnp.square(bank[0]), axis=1)
-    size = min(_MOST_QUERIES, power_of_two_below(_DISTANCES_AT_ONCE // len(bank_rows)))
-    count = min(count, len(bank_rows))
-    if queries is not None:
-        points, groups = points[queries], groups[queries]
-    parts = []
-    with progress_bar(description, len(points)) as bar:
-        for tile, tile_groups in padded_tiles((points, groups), size):
-            found = _search(*bank, lengths, tile - centre, tile_groups, count)
-            parts.append(jax.device_get(found))
-            bar.update(min(size, len(points) - size * (len(parts) - 1)))
-    places, distances = (part[: len(points)] for part in join_rows(parts))
-    return Nearest(bank_rows[places], distances)
+    bank = transform(points[bank_rows])
+    centre = bank.mean(axis=0, dtype=np.float64).astype(np.float32)
+    bank = np.subtract(bank, centre, dtype=np.float32)
+    count = min(count, len(bank))
+    search = bind(_search, bank, groups[bank_rows], squared_length(bank), count=count)
+    search = placed(search, rows=0)  # On a CPU, XLA is slow to pick many neighbours.
+    size = min(_MOST_QUERIES, power_of_two_below(_DISTANCES_AT_ONCE // len(bank)))
+    at_once = size * int(np.clip(_NUMBERS_AT_ONCE // (size * bank.shape[1]), 2, _MOST_TILES))
+    nearest = None
+    with progress_bar(description, len(queries)) as bar:
+        for start in range(0, len(queries), at_once):
+            rows = queries[start : start + at_once]
+            centred = np.subtract(transform(points[rows]), centre, dtype=np.float32)
+            highest, places = map_rows(search, (centred, groups[rows]), size)
+            found = Nearest(bank_rows[places], _distances(centred, bank, highest, places))
+            nearest = filled_in(nearest, found, start, len(queries))
+            bar.update(len(rows))
+    assert nearest is not None
+    return nearest
 
 
-@partial(jax.jit, static_argnames="count")
 def _search(
-    bank: jax.Array,
-    bank_groups: jax.Array,
-    lengths: jax.Array,
-    queries: jax.Array,
-    groups: jax.Array,
-    count: int,
-) -> tuple[jax.Array, jax.Array]:
-    lengths = jnp.where(groups[:, None] == bank_groups, jnp.inf, lengths)
-    highest, places = closest(queries, bank, lengths, count)
-    distances = jnp.linalg.norm(queries[:, None] - bank[places], axis=-1)
-    return places, jnp.sort(jnp.where(highest > -jnp.inf, distances, jnp.inf), axis=1)
+    bank: Array, bank_groups: Array, lengths: Array, tile: tuple[Array, Array], *, count: int
+) -> tuple[Array, Array]:
+    queries, groups = tile
+    lengths = library_of(bank).where(groups[:, None] == bank_groups, np.inf, lengths)
+    return closest(queries, bank, lengths, count)
+
+
+def _distances(
+    queries: np.ndarray, bank: np.ndarray, highest: np.ndarray, places: np.ndarray
+) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        lengths = squared_length(queries)[:, None]
+        squares = lengths - highest
+        is_short = squares < _CANCELLED * lengths
+        for rank in np.flatnonzero(is_short.any(axis=0)):
+            rows = np.flatnonzero(is_short[:, rank])
+            squares[rows, rank] = squared_length(queries[rows] - bank[places[rows, rank]])
+        return np.sort(np.sqrt(squares), axis=1)
 
 
 def unbounded_angle(distance: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from bnnood.stats.arht import Null, choose_ridge, principal_axes, standardise
 from bnnood.stats.nearest import closest
 from bnnood.stats.precision import Array, exact_matmul, in_float64
 
+_SMALLEST_HALF = 64
 _LEAST_THETA2 = 1e-6
 """Theta2 is 0 if all nonzero eigenvalues are equal."""
 
@@ -26,8 +27,8 @@ class RidgeWhitening(NamedTuple):
 
     axes: Array
     """The principal axes of S, as columns, and then any columns of zeros."""
-    shrinkage: Array
-    """The share of its length that a vector loses along each."""
+    shrinkage: Array | None
+    """The share of its length that a vector loses along each. If None, `axes` is the whole map."""
     null: Null
 
 
@@ -40,7 +41,10 @@ def fit_ridge_whitening(
     statistic stays on that fit's scale.
     """
     width = residuals.shape[1]
-    eigenvalues, axes = _principal_axes(residuals.astype(np.float64) / np.sqrt(freedom))
+    rows = np.divide(residuals, np.sqrt(freedom), dtype=np.float64)
+    if isinstance(ridges, Null) and len(rows) >= width:
+        return RidgeWhitening(_inverse_root(rows, float(ridges.ridge)), None, ridges)
+    eigenvalues, axes = _principal_axes(rows)
     if isinstance(ridges, Null):
         null = ridges
     else:
@@ -54,13 +58,24 @@ def fit_ridge_whitening(
     )
 
 
-def whiten(whitening: RidgeWhitening, vectors: Array) -> jax.Array:
+def quickest(whitening: RidgeWhitening) -> RidgeWhitening:
+    """Where the axes span everything, one product does for two. It gives the same lengths."""
+    axes, shrinkage, null = whitening
+    if shrinkage is None or axes.shape[0] != axes.shape[1] or not axes[:, -1].any():
+        return whitening
+    return RidgeWhitening(axes * ((1 - shrinkage) / np.sqrt(null.ridge)), None, null)
+
+
+def whiten(whitening: RidgeWhitening, vectors: Array) -> Array:
     """Squared length after this is the quadratic form in `(S + ridge I)^-1`."""
-    lost = exact_matmul(vectors, whitening.axes) * whitening.shrinkage
-    return (vectors - exact_matmul(lost, whitening.axes.T)) / jnp.sqrt(whitening.null.ridge)
+    along = exact_matmul(vectors, whitening.axes)
+    if whitening.shrinkage is None:
+        return along
+    lost = exact_matmul(along * whitening.shrinkage, whitening.axes.T)
+    return (vectors - lost) / whitening.null.ridge**0.5
 
 
-def single_statistic(whitening: RidgeWhitening, hotelling: Array) -> jax.Array:
+def single_statistic(whitening: RidgeWhitening, hotelling: Array) -> Array:
     null = whitening.null
     return standardise(hotelling, len(whitening.axes), null.theta1, null.theta2)
 
@@ -121,8 +136,30 @@ def nearest_group(
 
 def _null(eigenvalues: np.ndarray, freedom: int, ridges: np.ndarray) -> Null:
     """At the best of `ridges` under the prior (1, 1, 1)."""
-    null = in_float64(choose_ridge, eigenvalues, len(eigenvalues) / freedom, ridges, np.ones(3))
+    eigenvalues, ridges = (np.asarray(x, np.float64) for x in (eigenvalues, ridges))
+    with np.errstate(all="ignore"):
+        null = choose_ridge(eigenvalues, len(eigenvalues) / freedom, ridges, np.ones(3))
+    null = jax.tree.map(np.asarray, null)
     return null._replace(theta2=np.fmax(null.theta2, _LEAST_THETA2))
+
+
+def _inverse_root(rows: np.ndarray, ridge: float) -> np.ndarray:
+    """Of `rows' rows + ridge I`. With no ridge to choose, no eigenvalue is needed."""
+    covariance = rows.T @ rows
+    covariance[np.diag_indices_from(covariance)] += ridge
+    return _triangular_inverse(np.linalg.cholesky(covariance)).T.astype(np.float32)
+
+
+def _triangular_inverse(lower: np.ndarray) -> np.ndarray:
+    """By halves. NumPy's `inv` would not see the zeros, and SciPy's has threads of its own."""
+    half = len(lower) // 2
+    if half < _SMALLEST_HALF:
+        return np.linalg.inv(lower)
+    inverse = np.zeros_like(lower)
+    inverse[:half, :half] = first = _triangular_inverse(lower[:half, :half])
+    inverse[half:, half:] = last = _triangular_inverse(lower[half:, half:])
+    inverse[half:, :half] = -last @ lower[half:, :half] @ first
+    return inverse
 
 
 def _principal_axes(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

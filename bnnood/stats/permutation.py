@@ -7,7 +7,6 @@ it for every permutation. Sizes differ from call to call, so this is NumPy, and 
 from collections.abc import Sequence
 
 import numpy as np
-import scipy  # Its parts load on first use.
 
 PERMUTATIONS = 1999
 _RELATIVE_RIDGES = (0.1, 1.0, 10.0)
@@ -42,7 +41,16 @@ def _random_subsets(rng: np.random.Generator, rows: int, size: int) -> np.ndarra
 
 def standard_ranks(rows: np.ndarray) -> np.ndarray:
     """Each column's ranks, with mean 0 and variance 1, so that no unit or wild value matters."""
-    return standardised(scipy.stats.rankdata(rows, axis=0))
+    return standardised(mid_ranks(rows))
+
+
+def mid_ranks(rows: np.ndarray) -> np.ndarray:
+    """Within each column, from 1. SciPy's is slower to import than a small table is to fit."""
+    ranks = np.empty(rows.shape[::-1])
+    for column, own in zip(np.ascontiguousarray(rows.T), ranks, strict=True):
+        _, value_of, counts = np.unique(column, return_inverse=True, return_counts=True)
+        own[:] = (np.cumsum(counts) - (counts - 1) / 2)[value_of]
+    return ranks.T
 
 
 def standardised(rows: np.ndarray) -> np.ndarray:

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bnnood.runtime.rowwise import library_of
+
 Result = TypeVar("Result")
 Array = jax.Array | np.ndarray
 
@@ -21,6 +23,15 @@ def in_float64(function: Callable[..., Result], *arguments: Any) -> Result:
         return jax.tree.map(np.asarray, function(*widened))
 
 
-def exact_matmul(left: Array, right: Array) -> jax.Array:
-    """A matrix product that a GPU may not round to TF32."""
+def exact_matmul(left: Array, right: Array) -> Any:
+    """A matrix product that a GPU may not round to TF32. That of NumPy's arrays is NumPy's."""
+    if library_of(left, right) is np:
+        return left @ right
     return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)
+
+
+def squared_length(vectors: Array) -> Any:
+    """Along the last axis."""
+    if library_of(vectors) is np:
+        return np.vecdot(vectors, vectors)
+    return jnp.sum(jnp.square(vectors), axis=-1)

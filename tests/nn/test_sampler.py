@@ -98,7 +98,7 @@ def test_a_model_without_its_features_gives_the_rest_unchanged(side, channels, o
     params = jax.tree.map(lambda leaf: np.float32(rng.normal(-0.01, 0.1, leaf.shape)), shapes)
     model = TrainedNetwork(network, params, fit_scaling(images, 5)).model()
     keys = jax.random.split(jax.random.key(1), 8)
-    (lean,) = sample_chunks(model.without_features(), keys, images)
+    (lean,) = sample_chunks(model.without("features"), keys, images)
     expected = jax.jit(sample)(model, keys, images)._replace(features=None)
     size = np.abs(expected.embedding).max()
     assert size > 0

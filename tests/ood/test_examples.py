@@ -6,7 +6,7 @@ from synthetic import blobs, orders, static, stripes
 
 import bnnood
 from bnnood import BnnoodError, BnnoodWarning
-from bnnood.ood.scoring import shift
+from bnnood.ood import sample
 from bnnood.stats.metrics import auroc
 
 DATA = blobs(600, seed=0)[0]
@@ -83,7 +83,7 @@ def test_outliers_that_are_also_among_the_data_neither_vouch_nor_calibrate(plain
 
 
 def test_a_fit_keeps_every_calibration_score_and_a_later_lesson_only_the_sample(monkeypatch):
-    monkeypatch.setattr(shift, "SAMPLE_SIZE", 400)
+    monkeypatch.setattr(sample, "SAMPLE_SIZE", 400)
     detector = bnnood.fit(DATA, outliers=KNOWN[:4])
     later = detector.add(outliers=KNOWN[4:])
     assert (len(detector.calibration_scores), len(later.calibration_scores)) == (600, 400)

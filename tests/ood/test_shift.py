@@ -11,7 +11,9 @@ from scipy.stats import binom
 from synthetic import orders
 
 import bnnood
-from bnnood.ood.scoring.shift import Names, Side, compare_batch, sample_of
+from bnnood.ood.sample import Sample, narrowed, sample_of, sampled_places, thinned
+from bnnood.ood.scoring.shift import Names, Side, compare_batch
+from bnnood.runtime.tiles import join_rows
 from bnnood.stats import permutation
 from experiments import shift_level
 
@@ -106,9 +108,10 @@ def test_the_permutation_p_value_is_that_of_fishers_exact_test():
 @given(st.lists(st.integers(0, 6000), max_size=4), st.sampled_from([3, 700]))
 def test_a_sample_does_not_depend_on_how_its_rows_came(cuts, width):
     rows = np.arange(6000.0)[:, None] * np.ones(width)
-    found = None
-    for start, stop in zip([0, *sorted(cuts)], [*sorted(cuts), 6000], strict=True):
-        found = sample_of(rows[start:stop], start, found) if stop > start else found
+    found = sample_of(rows[:0])
+    for piece in np.split(np.arange(6000), sorted(cuts)):
+        own = piece[sampled_places(piece)]
+        found = thinned(join_rows([found, Sample(own, narrowed(rows[own]))]))
     whole = sample_of(rows)
     np.testing.assert_array_equal(found.points, whole.points)
     assert whole.points.shape == (2500, min(width, 512))

@@ -20,7 +20,7 @@ from bnnood.nn.trained import Scaling, TrainedNetwork
 from bnnood.nn.transformer import Products
 from bnnood.noisy.bundl import bundl_uncertainty
 from bnnood.ood.methods import arht_paper
-from bnnood.ood.views import distance, patches
+from bnnood.ood.views import distance, patches, together
 from bnnood.ood.views.view import Context
 from bnnood.runtime import backend
 from bnnood.stats import tridiagonal
@@ -76,7 +76,8 @@ def test_the_encoder_and_the_views_lower_for_cuda(accelerator):
 
     rows = np.random.default_rng(0).random((37, 7), np.float32)
     bank = distance.fit(rows, Context(np.zeros(37, int)), None, is_directions=False)
-    assert "HIGHEST" in for_cuda(lambda x: distance.score(distance.prepare(bank), x).score, rows)
+    views = together.prepare({"distance": distance.DISTANCE}, {"distance": bank})
+    assert "HIGHEST" in for_cuda(lambda x: views({"distance": x})["distance"].score, rows)
     search = patches.Search(rows, rows, np.ones(1, np.float32))
     assert "HIGHEST" in for_cuda(lambda x: patches.score(search, x).score, rows[None])
 

@@ -117,7 +117,7 @@ def test_bad_samples_are_explained(x, message):
 def test_theta2_survives_float32_at_a_large_ridge():
     arguments = (np.linspace(0.1, 2, 50), np.array(0.3), np.array([1e4]), np.ones(3))
     exact = in_float64(choose_ridge, *arguments).theta2
-    np.testing.assert_allclose(choose_ridge(*arguments).theta2, exact, rtol=1e-4)
+    np.testing.assert_allclose(jax.jit(choose_ridge)(*arguments).theta2, exact, rtol=1e-4)
 
 
 @given(st.lists(st.sampled_from([1, 2, 7]), min_size=2, max_size=6), st.floats(-1e8, 1e8))

@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bnnood.stats.one_observation import fit_ridge_whitening, single_statistic, whiten
+from bnnood.stats.one_observation import fit_ridge_whitening, quickest, single_statistic, whiten
 
 
 @given(shape=st.sampled_from([(5, 20), (40, 20), (20, 20)]), ridge=st.floats(0.05, 50))
@@ -22,3 +23,16 @@ def test_new_gaussian_rows_get_a_standard_normal_statistic():
     statistic = single_statistic(whitening, np.sum(np.square(whiten(whitening, new)), axis=-1))
     assert abs(statistic.mean()) < 0.2
     assert abs(statistic.std() - 1) < 0.1
+
+
+@pytest.mark.parametrize("width", [7, 300])
+def test_a_folds_whitening_and_the_quickest_form_solve_the_same_system(width):
+    rng = np.random.default_rng(0)
+    residuals = rng.normal(size=(400, width)) @ rng.normal(size=(width, width))
+    points = np.float32(rng.normal(size=(5, width)))
+    whole = fit_ridge_whitening(residuals, 400, np.array([0.5]))
+    system = residuals.T @ residuals / 400 + 0.5 * np.eye(width)
+    expected = np.sum(points * np.linalg.solve(system, points.T).T, axis=1)
+    for whitening in (quickest(whole), fit_ridge_whitening(residuals, 400, whole.null)):
+        assert whitening.shrinkage is None
+        np.testing.assert_allclose(np.sum(whiten(whitening, points) ** 2, -1), expected, rtol=1e-4)

@@ -114,8 +114,9 @@ class FittedTable(NamedTuple):
         """In float64. A category is its index among those fitted, or -1. A text is a digest."""
         values = rows.astype(np.float64)
         may_have_gaps = self.takes_gaps or inputs.levels is not None
-        is_refused = np.abs(values) > _LARGEST if may_have_gaps else ~(np.abs(values) <= _LARGEST)
-        if is_refused.any():
+        if not -_LARGEST <= float(rows.min()) <= float(rows.max()) <= _LARGEST:
+            sizes = np.abs(values)
+            is_refused = sizes > _LARGEST if may_have_gaps else ~(sizes <= _LARGEST)
             require_finite(np.where(is_refused, np.nan, 0), inputs.name, start)
         fitted = {column: own for column, own in enumerate(self.levels or ()) if own is not None}
         given = inputs.levels or {}

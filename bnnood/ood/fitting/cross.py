@@ -7,6 +7,7 @@ higher, which errs towards fewer false alarms.
 
 import logging
 from collections.abc import Mapping
+from typing import Any
 
 import jax
 import numpy as np
@@ -31,9 +32,9 @@ from bnnood.ood.fitting.strangers import (
 )
 from bnnood.ood.fitting.training_set import EncodedTrainingSet, encode_details, index_reference
 from bnnood.ood.methods import default
+from bnnood.ood.sample import sample_of
 from bnnood.ood.scoring.scorer import finish, leading_parts
-from bnnood.ood.scoring.shift import sample_of
-from bnnood.ood.views import DECIDING_WEIGHT, VIEWS, weights_for
+from bnnood.ood.views import DECIDING_WEIGHT, VIEWS, together, weights_for
 from bnnood.ood.views.view import (
     BANK_SIZE,
     Context,
@@ -64,10 +65,7 @@ def fit_cross(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> D
     use = use if plan.calibration is None else " to fit"
     logger.info("Inputs: %s%s; %s.", f"{len(encoded):,}", use, training_set.classes_in_words)
 
-    # Only the head is trained. It gives the predictions, and no view looks at it.
-    train_key, method_key = jax.random.split(key_of(plan.seed))
-    splits = dependence.splits(plan.seed, calibrate=False)
-    source, targets = train_source(train_key, plan, source, training_set, splits)
+    source, targets, keys = _with_head(plan, source, training_set)
     classes = np.zeros(len(encoded), np.int32) if targets is None else targets
 
     order = np.random.default_rng(plan.seed).permutation(len(encoded))
@@ -93,17 +91,17 @@ def fit_cross(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> D
     held_out_folds = list(dependence.folds(_fold_count(encoded[reference]), plan.seed))
     folds = Folds(held_out_folds, reference, context, dependence, plan.seed)
 
-    views = {}
     vectors = {name: VIEWS[name].vectors(outputs) for name in weights}
-    findings = {}
+    of_wholes = {name: VIEWS[name] for name in weights if VIEWS[name].cross_fit is None}
+    learned, findings = together.cross_fit(of_wholes, encoded, folds)
+    views = {}
     for name, weight in weights.items():
-        view = VIEWS[name]
-        learned, findings[name] = view.cross_fit(view, vectors[name], folds)
+        if cross_fit := VIEWS[name].cross_fit:
+            learned[name], findings[name] = cross_fit(vectors[name], folds)
         scores = findings[name].score
         aside = not_to_calibrate(strangers, training_set.known_outliers, scores)
-        views[name] = default.fitted_view(learned, np.delete(scores, aside), weight)
+        views[name] = default.fitted_view(learned[name], np.delete(scores, aside), weight)
 
-    keys = fix_keys(method_key, source.model, DRAWS)
     state = default.ViewsState(keys, views, is_frozen=np.asarray(True))
     index = index_reference(source, training_set, order, reference, classes[reference])
     ids = [training_set.inputs.ids[row] for row in strangers]
@@ -128,6 +126,20 @@ def fit_cross(plan: Plan, source: Source, training_set: EncodedTrainingSet) -> D
         is_cross_fitted=np.asarray(True),
         set_aside=set_aside,
     )
+
+
+def _with_head(
+    plan: Plan, source: Source, training_set: EncodedTrainingSet
+) -> tuple[Source, np.ndarray | None, np.ndarray]:
+    """The source, the targets and the draws' keys. The head predicts, and no view looks at it."""
+    splits = training_set.dependence.splits(plan.seed, calibrate=False)
+    if training_set.targets is None:  # Nothing is then trained, drawn or compiled.
+        unused_key: Any = np.zeros(2, np.uint32)
+        few = splits._replace(training=splits.training[:_SURVEYED])
+        return *train_source(unused_key, plan, source, training_set, few), unused_key[None]
+    train_key, method_key = jax.random.split(key_of(plan.seed))
+    source, targets = train_source(train_key, plan, source, training_set, splits)
+    return source, targets, fix_keys(method_key, source.model, DRAWS)
 
 
 def _closer_source(source: Source, weights: Mapping[str, ViewWeight]) -> PretrainedSource | None:

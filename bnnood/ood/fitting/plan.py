@@ -9,7 +9,6 @@ from bnnood.ood.methods import METHODS
 from bnnood.runtime.checks import require_choice, require_seed, require_whole
 from bnnood.runtime.errors import BnnoodError
 from bnnood.runtime.storage import PathLike
-from bnnood.training.checkpoint import is_version_1
 
 _ABOUT_OWN_MODEL = ("layers", "mean", "std")
 
@@ -49,7 +48,11 @@ class Plan:
     @cached_property
     def resumes_version_1(self) -> bool:
         """Such a checkpoint fits only the features and the splits that it was begun on."""
-        return self.checkpoint is not None and is_version_1(self.checkpoint)
+        if self.checkpoint is None:
+            return False
+        from bnnood.training.checkpoint import is_version_1  # It imports the optimiser.
+
+        return is_version_1(self.checkpoint)
 
     def source_options(self) -> SourceOptions:
         return self.source._replace(

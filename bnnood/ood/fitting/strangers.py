@@ -1,5 +1,7 @@
 """Fitted inputs that look out of place. Left in the reference, they would vouch for their kind."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from bnnood.data.dependence import Dependence
@@ -11,6 +13,8 @@ from bnnood.stats.tail import count_beyond_gap
 _DEPTH = 1 / 20
 """Of the reference. Strangers that are fewer than this cannot be each other's neighbours."""
 _BANK_SIZE = 1500
+_SMALLEST_BANK = 400
+_MOST_PRODUCTS = 2**36
 _FENCE = 2.5
 _ANGLE_FENCE = 3.5
 """Ordinary angles have a longer tail than ordinary distances."""
@@ -26,24 +30,22 @@ def remoteness(
     points: np.ndarray, bank: np.ndarray, classes: np.ndarray, dependence: Dependence
 ) -> np.ndarray:
     """Each point's distance to a distant neighbour in `bank`, which is rows in random order."""
-    bank = bank[:_BANK_SIZE]
+    bank = bank[: _bank_size(points, classes)]
     centre, scale = robust_scaling(points[bank])
     # A rare category or count makes a row remote, and is still ordinary.
     is_measured = (
         np.count_nonzero(np.diff(np.sort(points[bank], axis=0), axis=0), axis=0) >= _FEW_VALUES
     )
-    scaled = np.divide(
-        points - centre, scale, np.zeros_like(points), where=is_measured & (scale > 0)
-    )
-    return _to_distant_neighbour(scaled, bank, classes, dependence)
+    scale = np.where(is_measured & (scale > 0), scale, np.inf)
+    return _to_distant_neighbour(points, lambda x: (x - centre) / scale, bank, classes, dependence)
 
 
 def remoteness_in_angle(
     embeddings: np.ndarray, bank: np.ndarray, classes: np.ndarray, dependence: Dependence
 ) -> np.ndarray:
     """Among varied embeddings every distance is long, and only a direction stands out."""
-    directions = unit_length(embeddings)
-    distances = _to_distant_neighbour(directions, bank[:_BANK_SIZE], classes, dependence)
+    bank = bank[: _bank_size(embeddings, classes)]
+    distances = _to_distant_neighbour(embeddings, unit_length, bank, classes, dependence)
     return unbounded_angle(distances)
 
 
@@ -77,14 +79,24 @@ def not_to_calibrate(strangers: np.ndarray, outliers: np.ndarray, scores: np.nda
     return np.union1d(outliers, others[gross])
 
 
+def _bank_size(points: np.ndarray, classes: np.ndarray) -> int:
+    """Very large data get a smaller one. The neighbour is then at the same quantile of distance."""
+    least = max(_SMALLEST_BANK, 2 * _SMALLEST_CLASS * (classes.max() + 1))
+    return min(_BANK_SIZE, max(least, _MOST_PRODUCTS // points.size))
+
+
 def _to_distant_neighbour(
-    points: np.ndarray, bank: np.ndarray, classes: np.ndarray, dependence: Dependence
+    points: np.ndarray,
+    scaled: Callable[[np.ndarray], np.ndarray],
+    bank: np.ndarray,
+    classes: np.ndarray,
+    dependence: Dependence,
 ) -> np.ndarray:
-    depth = max(2, round(_DEPTH * len(bank)))
-    distances = nearest_unrelated(points, dependence.groups, bank, depth, "Surveying").distances
     # Where the classes are many, such a neighbour would be of another class.
     class_size = np.median(np.bincount(classes[bank])[classes[bank]])
-    distances = distances[:, : max(2, int(class_size) // 3)]
+    depth = max(2, min(round(_DEPTH * len(bank)), int(class_size) // 3))
+    groups = dependence.groups
+    _, distances = nearest_unrelated(points, groups, bank, depth, "Surveying", transform=scaled)
     return np.max(distances, axis=1, where=np.isfinite(distances), initial=0)
 
 

@@ -14,7 +14,7 @@ from bnnood.ood.reference_index import ReferenceIndex, thumbnail_of
 from bnnood.ood.views.view import BANK_SIZE
 from bnnood.runtime.checks import require_room
 from bnnood.runtime.progress import progress_bar
-from bnnood.runtime.tiles import join_rows
+from bnnood.runtime.tiles import filled_in
 
 
 class PatchStore:
@@ -66,18 +66,22 @@ def encode_training_set(
     targets: np.ndarray | None,
     groups: np.ndarray | None,
 ) -> EncodedTrainingSet:
-    pieces = []
+    whole = None
+    done = 0
     patches = None
     is_slow = source.name == "dinov2" or source.text_width
     with progress_bar("Encoding" if is_slow else "Reading", len(inputs)) as bar:
         for converted, chunk in source.converted_and_encoded(inputs):
             require_room(chunk.inputs[0].nbytes * len(inputs), inputs.name)
-            pieces.append((chunk.inputs, copies.fingerprints(converted)))
+            part = chunk.inputs, copies.fingerprints(converted)
+            whole = filled_in(whole, part, done, len(inputs))
+            done += len(converted)
             if chunk.patches is not None:
                 patches = patches or PatchStore()
                 patches.extend(chunk.patches)
             bar.update(len(converted))
-    encoded, fingerprints = join_rows(pieces)
+    assert whole is not None
+    encoded, fingerprints = whole
     if _repeat_by_nature(source, inputs, encoded, fingerprints):
         fingerprints = None
     dependence = find_dependence(encoded, groups, fingerprints, classes=targets, times=inputs.times)

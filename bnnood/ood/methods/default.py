@@ -5,6 +5,7 @@ predictions. docs/methods.md says what each view catches.
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +16,7 @@ from bnnood.nn.sampler import Model, Output
 from bnnood.ood.averaging import DRAWS, average, averaged_outputs, reference_outputs
 from bnnood.ood.contract import DrawKeys, Explanation, Method, Reference, fix_keys
 from bnnood.ood.methods.examples import KNOWN, Examples, KnownOutliers
-from bnnood.ood.views import DECIDING_WEIGHT, PATCH_VIEWS, VIEWS, patches, weights_for
+from bnnood.ood.views import DECIDING_WEIGHT, PATCH_VIEWS, VIEWS, patches, together, weights_for
 from bnnood.ood.views.view import (
     Context,
     Finding,
@@ -23,9 +24,10 @@ from bnnood.ood.views.view import (
     Patches,
     Setting,
     ViewWeight,
-    score_view,
 )
+from bnnood.runtime.binding import Bound
 from bnnood.runtime.storage import from_tree, to_tree
+from bnnood.runtime.tiles import map_tiles
 from bnnood.stats.surprise import SurpriseScale, fit_surprise, surprise
 
 
@@ -58,8 +60,10 @@ class ViewsState(NamedTuple):
 
 class PlacedViews(NamedTuple):
     state: ViewsState
-    prepared: dict[str, Any]
-    """What each view's `score` takes."""
+    whole: Bound
+    """The views of whole inputs, as `together` prepared them."""
+    searches: dict[str, patches.Search]
+    """For each view of patches."""
 
 
 class Examined(NamedTuple):
@@ -93,14 +97,17 @@ def fit(key: jax.Array, model: Model, reference: Reference, draws: int = DRAWS) 
         view = VIEWS[name]
         learned = view.fit(view.vectors(fitted), Context(classes), None)
         if learned is not None:
-            ordinary = score_view(view, view.prepare(learned), view.vectors(held_out))
+            alone = together.prepare({name: view}, {name: learned})
+            ordinary = together.score(alone, {name: view.vectors(held_out)})[name]
             views[name] = fitted_view(learned, ordinary.score, weight)
     return ViewsState(drawn.keys, views)
 
 
 def place(state: ViewsState) -> PlacedViews:
-    prepared = {name: VIEWS[name].prepare(learned_by(state, name)) for name in state.views}
-    return PlacedViews(state, prepared)
+    learned = {name: learned_by(state, name) for name in state.views}
+    searches = {name: VIEWS[name].prepare(learned[name]) for name in patch_views(state)}
+    whole = {name: VIEWS[name] for name in state.views if name not in searches}
+    return PlacedViews(state, together.prepare(whole, learned), searches)
 
 
 def explain(placed: PlacedViews, draws: Output, encoded: Encoded | None = None) -> Explanation:
@@ -115,12 +122,10 @@ def examine(placed: PlacedViews, draws: Output, encoded: Encoded | None = None) 
     else:
         mean = average(draws)
     vectors = {name: VIEWS[name].vectors(mean) for name in state.views}
-    if len(mean.embedding) == 1:
-        findings = jax.tree.map(np.asarray, _at_once(placed.prepared, vectors))
-    else:
-        findings = {
-            name: score_view(VIEWS[name], placed.prepared[name], vectors[name]) for name in vectors
-        }
+    of_wholes = {name: own for name, own in vectors.items() if name not in placed.searches}
+    findings = together.score(placed.whole, of_wholes)
+    for name, search in placed.searches.items():
+        findings[name] = map_tiles(partial(VIEWS[name].score, search), vectors[name], 1)
     examined = examined_by(state, vectors, findings)
     if state.ordinary is not None:
         examined = _vouched_for(examined)
@@ -217,12 +222,6 @@ def _beside_known_outliers(examined: Examined) -> Examined:
         explanation=explanation._replace(parts=explanation.parts | added),
         peak=examined.peak if peak is None else peak,
     )
-
-
-@jax.jit
-def _at_once(prepared: dict[str, Any], vectors: dict[str, jax.Array]) -> dict[str, Finding]:
-    """For a lone input, each call to the device costs more than a view's arithmetic."""
-    return {name: VIEWS[name].score(prepared[name], vectors[name]) for name in prepared}
 
 
 def score(state: ViewsState, draws: Output) -> np.ndarray:

@@ -10,9 +10,10 @@ from bnnood.ood.calibration import Calibration
 from bnnood.ood.contract import State
 from bnnood.ood.methods.examples import KNOWN
 from bnnood.ood.reference_index import ReferenceIndex
+from bnnood.ood.sample import sample_of
 from bnnood.ood.scoring.changes import Legend
 from bnnood.ood.scoring.scorer import Scored, is_frozen
-from bnnood.ood.scoring.shift import Names, Related, Shift, Side, compare_batch, sample_of
+from bnnood.ood.scoring.shift import Names, Related, Shift, Side, compare_batch
 from bnnood.ood.views import TEXT_VIEW, VIEWS
 from bnnood.runtime.errors import BnnoodError
 

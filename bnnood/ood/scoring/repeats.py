@@ -8,8 +8,8 @@ from bnnood.data.copies import NEAR_GAP
 from bnnood.ood.contract import State
 from bnnood.ood.methods.default import ViewsState
 from bnnood.ood.reference_index import ReferenceIndex
+from bnnood.ood.sample import narrowed
 from bnnood.ood.scoring.scorer import Scored
-from bnnood.ood.scoring.shift import narrowed
 from bnnood.ood.views.view import NEAREST, unit_length
 from bnnood.runtime.errors import BnnoodError
 

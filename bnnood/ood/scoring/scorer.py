@@ -1,7 +1,7 @@
 """From encoded inputs to scores and what they consist of, a chunk at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
@@ -16,7 +16,7 @@ from bnnood.ood.calibration import UNSEEN, UNSEEN_SCORE
 from bnnood.ood.contract import Explanation, State, keys_of
 from bnnood.ood.methods import METHODS, default
 from bnnood.ood.methods.default import Examined, ViewsState
-from bnnood.ood.scoring.shift import Sample, sample_of, thinned
+from bnnood.ood.sample import Sample, narrowed, sampled_places, thinned
 from bnnood.ood.views.view import OddParts
 from bnnood.runtime import devices
 from bnnood.runtime.errors import warn
@@ -76,11 +76,20 @@ class Scorer:
         self._method = METHODS[method]
         self._state = state
         self.placed = self._method.place(state)
-        model = source.model
-        keys = keys_of(state)
-        can_condense = self._method.score_on_devices is not None and not model.is_foreign
-        self._condenses = can_condense and len(keys) > 1
-        self._sampler = Sampler(model.without_features() if self._condenses else model, keys)
+
+    @cached_property
+    def _condenses(self) -> bool:
+        can_condense = self._method.score_on_devices is not None
+        return can_condense and not self._source.model.is_foreign and len(keys_of(self._state)) > 1
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        model = self._source.model
+        if is_frozen(self._state):
+            model = model.without("embedding", "features")
+        elif self._condenses:
+            model = model.without("features")
+        return Sampler(model, keys_of(self._state))
 
     def score(
         self,
@@ -92,8 +101,9 @@ class Scorer:
         is_to_calibrate: bool = False,
     ) -> Scored:
         whole = None
-        sample = None
-        odd_parts = None
+        sampled = sampled_places(first_row + np.arange(count))
+        samples = []
+        odd_parts = []
         done = 0
         overflowed: list[int] = []
         with progress_bar(description, count) as bar, np.errstate(over="ignore", invalid="ignore"):
@@ -104,22 +114,23 @@ class Scorer:
                 if settle_ties:
                     part = part._replace(score=settle_ties(part.score))
                 points = encoded.inputs if is_frozen(self._state) else draws.embedding.mean(axis=1)
-                sample = sample_of(points, first_row + done, sample)
+                rows = sampled[(done <= sampled) & (sampled < done + len(points))] - done
+                samples.append(Sample(first_row + done + rows, narrowed(points[rows])))
                 if is_to_calibrate and examined:
-                    new = leading_parts(examined, np.arange(len(points)), first_row + done)
-                    odd_parts = _sampled_parts(odd_parts, new, sample)
-                overflowed += (first_row + done + _not_finite(draws)).tolist()
+                    odd_parts.append(leading_parts(examined, rows, first_row + done))
+                if self._source.kind == OwnModelSource.kind:
+                    overflowed += (first_row + done + _not_finite(draws)).tolist()
                 whole = filled_in(whole, part, done, count)
                 done += len(points)
                 bar.update(len(points))
         assert whole is not None
-        if overflowed and self._source.kind == OwnModelSource.kind:
+        if overflowed:
             warn(
                 f"The model returned NaN or infinity for {len(overflowed):,} of the inputs, first "
                 f"for row {overflowed[0]}, where finite numbers were expected. They get the "
                 "highest score."
             )
-        return whole._replace(sample=sample, odd_parts=odd_parts)
+        return whole._replace(sample=join_rows(samples), odd_parts=join_rows(odd_parts or [None]))
 
     def drawn(
         self, chunks: Iterable[Encoded]
@@ -135,10 +146,17 @@ class Scorer:
 
     def _sampled(self, inputs: np.ndarray) -> Iterator[tuple[Output, np.ndarray | None]]:
         """The draws, or else their mean and the scores that the devices gave them."""
+        if is_frozen(self._state):
+            return iter([(Output(inputs[:, None], self._head_logits(inputs)), None)])
         if not self._condenses:
             return ((draws, None) for draws in self._sampler.chunks(inputs))
         condense = partial(_condensed, self._method.score_on_devices, self.placed)
         return self._sampler.chunks(inputs, condense=condense)
+
+    def _head_logits(self, inputs: np.ndarray) -> np.ndarray | None:
+        if self._source.classes is None:
+            return None
+        return join_rows(self._sampler.chunks(inputs)).logits
 
     def _explanation(
         self, draws: Output, scores: np.ndarray | None, encoded: Encoded

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 
 from bnnood.ood.views import distance, local
-from bnnood.ood.views.distance import PlacedBank
+from bnnood.ood.views.distance import Differences, PlacedBank
 from bnnood.ood.views.view import Context, Finding, View
+from bnnood.stats.precision import Array
 
 
 def _of_one_side(view: View, is_text: bool) -> View:
@@ -24,14 +24,17 @@ def _of_one_side(view: View, is_text: bool) -> View:
         )
         return view.fit(vectors[:, own], context, whole)
 
-    @jax.jit
-    def score(prepared: Any, vectors: jax.Array) -> Finding:
+    def measure(prepared: Any, vectors: Array) -> Differences:
         bank = prepared if isinstance(prepared, PlacedBank) else prepared[0]
         width = bank.points.shape[1]
-        found = view.score(prepared, vectors[:, -width:] if is_text else vectors[:, :width])
+        return view.measure(prepared, vectors[:, -width:] if is_text else vectors[:, :width])
+
+    def score(prepared: Any, measured: Differences) -> Finding:
+        found = view.score(prepared, measured)
         return Finding(found.score, columns=None if is_text else found.columns)
 
-    return view._replace(fit=fit, score=score, odd_parts=None)
+    basis = None if is_text else "neighbours beside the text"
+    return view._replace(fit=fit, measure=measure, basis=basis, score=score, odd_parts=None)
 
 
 COLUMNS = _of_one_side(distance.DISTANCE, is_text=False)

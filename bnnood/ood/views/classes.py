@@ -3,8 +3,6 @@
 from functools import partial
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from bnnood.ood.views.space import Space, fit_space, place
@@ -12,10 +10,11 @@ from bnnood.ood.views.view import Context, Finding, View
 from bnnood.stats.one_observation import (
     RidgeWhitening,
     fit_ridge_whitening,
+    quickest,
     single_statistic,
     whiten,
 )
-from bnnood.stats.precision import Array, exact_matmul
+from bnnood.stats.precision import Array, exact_matmul, squared_length
 
 _RIDGES = np.array([2.0, 4.0, 8.0])
 """In units of the mean variance times the columns for each row: few rows need a large ridge."""
@@ -50,34 +49,33 @@ def fit(
     return Classes(space, whitening, means, (counts / (counts + 1)).astype(np.float32))
 
 
-@jax.jit
 def prepare(state: Classes) -> Classes:
-    """With the means whitened, as the scores below take them."""
-    return state._replace(means=whiten(state.whitening, state.means))
+    """With the means whitened, as `hotellings` takes them."""
+    whitening = quickest(state.whitening)
+    return state._replace(whitening=whitening, means=whiten(whitening, state.means))
 
 
-@jax.jit
-def nearest_class(state: Classes, vectors: jax.Array) -> Finding:
-    return Finding(single_statistic(state.whitening, _hotellings(state, vectors).min(axis=-1)))
-
-
-@jax.jit
-def between_classes(state: Classes, vectors: jax.Array) -> Finding:
-    """Near 1 if the nearest class is no nearer than the others."""
-    hotellings = _hotellings(state, vectors)
-    return Finding(hotellings.min(axis=-1) / jnp.maximum(hotellings.mean(axis=-1), 1e-30))
-
-
-def _hotellings(state: Classes, vectors: jax.Array) -> jax.Array:
+def hotellings(state: Classes, vectors: Array) -> Array:
     """RHT of each input against each class."""
     points = whiten(state.whitening, place(state.space, vectors))
-    lengths = jnp.sum(points**2, axis=-1, keepdims=True) + jnp.sum(state.means**2, axis=-1)
-    return jnp.maximum(lengths - 2 * exact_matmul(points, state.means.T), 0) * state.weights
+    lengths = squared_length(points)[:, None] + squared_length(state.means)
+    return (lengths - 2 * exact_matmul(points, state.means.T)).clip(min=0) * state.weights
+
+
+def nearest_class(state: Classes, measured: Array) -> Finding:
+    return Finding(single_statistic(state.whitening, measured.min(axis=-1)))
+
+
+def between_classes(state: Classes, measured: Array) -> Finding:
+    """Near 1 if the nearest class is no nearer than the others."""
+    return Finding(measured.min(axis=-1) / measured.mean(axis=-1).clip(min=1e-30))
 
 
 CLASS = View(
     reason="far from the ordinary inputs as a whole",
     fit=partial(fit, is_directions=False),
+    measure=hotellings,
+    basis="distances from the classes",
     score=nearest_class,
     state_type=Classes,
     prepare=prepare,
@@ -85,5 +83,6 @@ CLASS = View(
 CLASS_ANGLE = CLASS._replace(
     reason="an unusual combination of features",
     fit=partial(fit, is_directions=True),
+    basis=None,
 )
 BETWEEN = CLASS._replace(reason="no class claims it", score=between_classes)

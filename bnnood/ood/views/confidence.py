@@ -34,8 +34,7 @@ def fit(vectors: np.ndarray, context: Context, whole: Claims | None) -> Claims:
     return Claims(space, slopes.astype(np.float32), np.asarray(ridge.intercept_, np.float32))
 
 
-@jax.jit
-def weakest_claim(state: Claims, vectors: jax.Array) -> Finding:
+def weakest_claim(state: Claims, vectors: Array) -> Finding:
     claims = exact_matmul(place(state.space, vectors), state.slopes) + state.intercepts
     return Finding(claims.mean(axis=-1) - claims.max(axis=-1))
 
@@ -57,4 +56,5 @@ CLAIM = View(
     fit=fit,
     score=weakest_claim,
     state_type=Claims,
+    prepare=lambda state: state,
 )

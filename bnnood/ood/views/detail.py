@@ -12,7 +12,7 @@ import numpy as np
 
 from bnnood.ood.views import patches
 from bnnood.ood.views.patches import PatchBank, Whitening
-from bnnood.ood.views.view import Finding, Folds, View
+from bnnood.ood.views.view import Finding, Folds
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.tiles import join_rows
 
@@ -26,7 +26,7 @@ _RIDGE = 10.0
 """In units of the mean variance. Only directions that vary more than this are damped much."""
 
 
-def cross_fit(view: View, images: Any, folds: Folds) -> tuple[PatchBank, Finding]:
+def cross_fit(images: Any, folds: Folds) -> tuple[PatchBank, Finding]:
     """Each image meets the one bank, less its relatives' patches."""
     sample, donors = _random_patches(images, folds.reference[:_POOL_SIZE], folds.seed)
     count = int(np.clip(round(_WORST_SHARE * len(images[0])), 1, _MOST_WORST))

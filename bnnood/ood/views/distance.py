@@ -3,18 +3,15 @@
 from functools import partial
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
 
-from bnnood.ood.scoring.shift import narrowed
+from bnnood.ood.sample import narrowed
 from bnnood.ood.views.space import Space, fit_space, place
 from bnnood.ood.views.view import BANK_SIZE, NEAREST, Context, Finding, OddParts, View
-from bnnood.runtime.backend import top_k
+from bnnood.runtime.rowwise import library_of
 from bnnood.runtime.tiles import pad_to_common_size
-from bnnood.stats.nearest import closest
-from bnnood.stats.precision import Array
+from bnnood.stats.nearest import closest, largest
+from bnnood.stats.precision import Array, squared_length
 
 _NEIGHBOURS = 5
 _NOTABLE_SHARE = 0.25
@@ -39,6 +36,16 @@ class PlacedBank(NamedTuple):
     """Infinite for the rows of zeros."""
 
 
+class Differences(NamedTuple):
+    """Between each input and its neighbours."""
+
+    nearest: Array
+    """Their rows in the bank."""
+    distances: Array
+    mean: Array
+    """`(inputs, width)`: the input, less the mean of its neighbours."""
+
+
 def fit(vectors: np.ndarray, context: Context, whole: Bank | None, is_directions: bool) -> Bank:
     kept = vectors[:BANK_SIZE]
     count = int(np.clip(len(kept) // 4, 1, _NEIGHBOURS)) if whole is None else len(whole.weights)
@@ -51,36 +58,38 @@ def fit(vectors: np.ndarray, context: Context, whole: Bank | None, is_directions
     )
 
 
-@jax.jit
 def prepare(bank: Bank) -> PlacedBank:
-    points = place(bank.space, bank.vectors)
-    return PlacedBank(bank, points, jnp.where(bank.is_real, jnp.sum(points**2, axis=-1), jnp.inf))
+    with np.errstate(over="ignore"):
+        points = place(bank.space, bank.vectors)
+        lengths = np.where(bank.is_real, squared_length(points), np.inf)
+    return PlacedBank(bank, points, lengths)
 
 
 def differences(
-    placed: PlacedBank, vectors: jax.Array, is_hidden: ArrayLike = False
-) -> tuple[jax.Array, jax.Array]:
-    """Each input less each of its neighbours, `(inputs, neighbours, width)`, and their rows."""
-    bank = placed.bank
-    points = jnp.asarray(place(bank.space, vectors))
-    ordinary = jnp.asarray(placed.points)
+    prepared: PlacedBank, vectors: Array, is_hidden: Array | None = None
+) -> Differences:
+    bank, ordinary, lengths = prepared
+    library = library_of(ordinary)
+    points = place(bank.space, vectors)
     count = len(bank.weights)
-    lengths = jnp.where(is_hidden, jnp.inf, placed.squared_lengths)
+    if is_hidden is not None:
+        lengths = library.where(is_hidden, np.inf, lengths)
     _, nearest = closest(points, ordinary, lengths, max(count, NEAREST))
     used = nearest[:, :count]
-    # Equal values must differ by exactly nothing, or rounding would break ties among them.
-    is_equal = (vectors[:, None] == jnp.asarray(bank.vectors)[used]) & ~bank.space.is_directions
-    return jnp.where(is_equal, 0, points[:, None] - ordinary[used]), nearest[:, :NEAREST]
+    gaps = points[:, None] - ordinary[used]
+    if library is not np:
+        # XLA rounds otherwise than NumPy did for the bank, which would break ties among equal rows.
+        is_equal = (vectors[:, None] == bank.vectors[used]) & ~bank.space.is_directions
+        gaps = library.where(is_equal, 0, gaps)
+    distances = library.sqrt(squared_length(gaps))
+    return Differences(nearest[:, :NEAREST], distances, gaps.mean(axis=1))
 
 
-@jax.jit
-def score(placed: PlacedBank, vectors: jax.Array) -> Finding:
-    gaps, nearest = differences(placed, vectors)
-    distance = jnp.sum(jnp.linalg.norm(gaps, axis=-1) * placed.bank.weights, axis=-1)
-    by_column = jnp.mean(gaps, axis=1) ** 2
-    largest, columns = top_k(by_column, min(NEAREST, by_column.shape[-1]))
-    is_notable = largest > _NOTABLE_SHARE * largest[:, :1]
-    return Finding(distance, nearest, jnp.where(is_notable, columns, -1))
+def score(prepared: PlacedBank, measured: Differences) -> Finding:
+    distance = (measured.distances * prepared.bank.weights).sum(axis=-1)
+    most, columns = largest(measured.mean**2, min(NEAREST, measured.mean.shape[-1]))
+    is_notable = most > _NOTABLE_SHARE * most[:, :1]
+    return Finding(distance, measured.nearest, library_of(most).where(is_notable, columns, -1))
 
 
 def odd_parts(bank: Bank, vectors: np.ndarray, rows: np.ndarray, found: Finding) -> OddParts:
@@ -90,10 +99,12 @@ def odd_parts(bank: Bank, vectors: np.ndarray, rows: np.ndarray, found: Finding)
 DISTANCE = View(
     reason="unlike any ordinary input",
     fit=partial(fit, is_directions=False),
+    measure=differences,
+    basis="neighbours by distance",
     score=score,
     state_type=Bank,
     odd_parts=odd_parts,
     prepare=prepare,
 )
 # An unfamiliar input often gives a classifier a short embedding, which is near to everything.
-ANGLE = DISTANCE._replace(fit=partial(fit, is_directions=True))
+ANGLE = DISTANCE._replace(fit=partial(fit, is_directions=True), basis=None)

@@ -6,20 +6,20 @@ relation between columns although each value is usual.
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from bnnood.ood.views import distance
-from bnnood.ood.views.distance import Bank, PlacedBank
+from bnnood.ood.views.distance import Bank, Differences, PlacedBank
 from bnnood.ood.views.view import Context, Finding, View
-from bnnood.runtime.tiles import map_tiles
+from bnnood.runtime.binding import bind
+from bnnood.runtime.rowwise import map_rows, placed
 from bnnood.stats.one_observation import (
     RidgeWhitening,
     fit_ridge_whitening,
     single_statistic,
     whiten,
 )
+from bnnood.stats.precision import Array, squared_length
 
 _RELATIVE_RIDGES = np.array([0.1, 0.3, 1.0])
 """In units of the mean variance about the neighbours."""
@@ -45,14 +45,16 @@ def fit(vectors: np.ndarray, context: Context, whole: Local | None) -> Local:
 
 
 def prepare(state: Local) -> tuple[PlacedBank, RidgeWhitening]:
-    return distance.prepare(state.bank), jax.device_put(state.whitening)
+    return distance.prepare(state.bank), state.whitening
 
 
-@jax.jit
-def score(prepared: tuple[PlacedBank, RidgeWhitening], vectors: jax.Array) -> Finding:
-    bank, whitening = prepared
-    gaps, _ = distance.differences(bank, vectors)
-    hotelling = jnp.sum(whiten(whitening, gaps.mean(axis=1)) ** 2, axis=-1)
+def measure(prepared: tuple[PlacedBank, RidgeWhitening], vectors: Array) -> Differences:
+    return distance.differences(prepared[0], vectors)
+
+
+def score(prepared: tuple[PlacedBank, RidgeWhitening], measured: Differences) -> Finding:
+    _, whitening = prepared
+    hotelling = squared_length(whiten(whitening, measured.mean))
     return Finding(single_statistic(whitening, hotelling))
 
 
@@ -64,21 +66,21 @@ def _residuals(bank: Bank, vectors: np.ndarray, context: Context) -> np.ndarray:
         rows = rows[np.argsort(context.is_wild[rows].any(axis=1), kind="stable")]
         rows = rows[: max(len(rows) // 2, np.sum(~context.is_wild[rows].any(axis=1)))]
     is_hidden = np.ones((len(rows), len(bank.vectors)), bool)
-    members = np.flatnonzero(bank.is_real)
-    is_hidden[:, members] = context.dependence.are_related(rows, members)
-    placed = distance.prepare(bank)
-    return map_tiles(lambda tile: _mean_difference(placed, *tile), (vectors[rows], is_hidden))
+    members = np.arange(np.count_nonzero(bank.is_real))
+    is_hidden[:, : len(members)] = context.dependence.are_related(rows, members)
+    prepared = placed(distance.prepare(bank), len(rows))
+    return map_rows(bind(_mean_difference, prepared), (vectors[rows], is_hidden))
 
 
-@jax.jit
-def _mean_difference(bank: PlacedBank, vectors: jax.Array, is_hidden: jax.Array) -> jax.Array:
-    gaps, _ = distance.differences(bank, vectors, is_hidden)
-    return gaps.mean(axis=1)
+def _mean_difference(bank: PlacedBank, tile: tuple[Array, Array]) -> Array:
+    return distance.differences(bank, *tile).mean
 
 
 LOCAL = View(
     reason="unlike the rows that are most like it",
     fit=fit,
+    measure=measure,
+    basis=distance.DISTANCE.basis,
     score=score,
     state_type=Local,
     prepare=prepare,

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bnnood.ood.scoring.shift import narrowed
+from bnnood.ood.sample import narrowed
 from bnnood.ood.views.view import BANK_SIZE, NEAREST, Context, Finding, OddParts, View, unit_length
 from bnnood.stats.moments import class_moments
 from bnnood.stats.nearest import closest

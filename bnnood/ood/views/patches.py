@@ -81,7 +81,7 @@ class Choice(NamedTuple):
     """Of each image in the pool, against the patches of images that it is not related to."""
 
 
-def cross_fit(view: View, images: Any, folds: Folds) -> tuple[PatchBank, Finding]:
+def cross_fit(images: Any, folds: Folds) -> tuple[PatchBank, Finding]:
     """No fold needs a bank of its own: each image meets this one, less its relatives' patches."""
     are_related = folds.dependence.are_related
     every_row = np.arange(len(folds.dependence.groups))
@@ -295,6 +295,5 @@ PATCHES = View(
     score=score,
     state_type=PatchBank,
     odd_parts=odd_parts,
-    tile=1,
     prepare=prepare,
 )

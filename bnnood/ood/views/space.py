@@ -4,14 +4,13 @@ Each view fits it anew for each fold. With few rows, one that helped to set the 
 more ordinary than a new one.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from bnnood.ood.views.view import Context
-from bnnood.stats.precision import Array
+from bnnood.runtime.rowwise import library_of
+from bnnood.stats.precision import Array, squared_length
 
 _LEAST_JUMP = 10.0
 
@@ -37,7 +36,7 @@ def fit_space(vectors: np.ndarray, context: Context, is_directions: bool) -> Spa
     gain[is_constant] = 0
     offset = 0 if is_directions else vectors.mean(axis=0, dtype=np.float64, where=is_tame)
     # Where many columns changed just once, as units that rarely fire do, one more is no news.
-    changed_once = np.sum(np.count_nonzero(vectors, axis=0) == 1)
+    changed_once = np.sum(np.count_nonzero(vectors, axis=0) == 1) if is_constant.any() else 0
     jump = max(vectors.shape[1] ** 0.5, _LEAST_JUMP) / (1 + changed_once) ** 0.5
     uncentred = Space(
         offset=np.where(is_constant, vectors[0], offset).astype(np.float32),
@@ -49,11 +48,15 @@ def fit_space(vectors: np.ndarray, context: Context, is_directions: bool) -> Spa
     return uncentred._replace(centre=place(uncentred, vectors).mean(axis=0, where=is_tame))
 
 
-def place(space: Space, vectors: Array) -> np.ndarray:
-    """It computes with NumPy on NumPy's arrays, so that a fit compiles nothing for its size."""
-    library = jnp if isinstance(vectors, jax.Array) else np
+def place(space: Space, vectors: Array) -> Any:
+    library = library_of(space.gain, vectors)
+    is_traced = library is not np  # Otherwise a step that changes nothing can be skipped.
     moved = vectors - space.offset
-    points = moved * space.gain + (moved != 0) * space.jump
-    length = library.linalg.norm(points, axis=-1, keepdims=True)
-    divisor = library.where(space.is_directions, library.maximum(length, 1e-30), 1)
-    return points / divisor - space.centre
+    points = moved * space.gain
+    if is_traced or space.jump.any():
+        points += (moved != 0) * space.jump
+    if is_traced or space.is_directions:
+        length = library.sqrt(squared_length(points))[..., None]
+        points /= library.where(space.is_directions, library.maximum(length, 1e-30), 1)
+    points -= space.centre
+    return points

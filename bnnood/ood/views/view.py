@@ -1,7 +1,6 @@
 """What a view is. It scores one vector an input, taken from outputs averaged over the draws."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -10,8 +9,7 @@ import numpy as np
 from bnnood.data.dependence import Dependence, Fold
 from bnnood.features.source import FeatureKind
 from bnnood.nn.sampler import Output
-from bnnood.runtime.progress import progress_bar
-from bnnood.runtime.tiles import join_rows, map_tiles
+from bnnood.stats.precision import squared_length
 
 BANK_SIZE = 5000
 """The most ordinary inputs that a new one is compared with."""
@@ -104,27 +102,11 @@ class Folds(NamedTuple):
     seed: int
 
 
-def refit_without_each_fold(view: "View", vectors: Any, folds: Folds) -> tuple[Any, Finding]:
-    reference = folds.reference
-    whole = view.fit(vectors[reference], folds.context, None)
-    parts = []
-    with progress_bar("Calibrating", len(folds.folds), "fold") as bar:
-        for fold in folds.folds:
-            kept = np.flatnonzero(~fold.is_hidden[reference])
-            learned = view.fit(vectors[reference[kept]], folds.context.of(kept), whole)
-            found = score_view(view, view.prepare(learned), vectors[fold.rows])
-            if found.nearest is not None:
-                found = found._replace(nearest=kept[np.minimum(found.nearest, len(kept) - 1)])
-            parts.append(found)
-            bar.update()
-    place_of = np.argsort(np.concatenate([fold.rows for fold in folds.folds]))
-    return whole, jax.tree.map(lambda leaf: leaf[place_of], join_rows(parts))
-
-
 class View(NamedTuple):
     reason: str
     """What a high score means, in plain words."""
-    score: Callable[[Any, jax.Array], Finding]
+    score: Callable[[Any, Any], Finding]
+    """From the prepared state, and what `measure` gives for some inputs."""
     state_type: type
     fit: Callable[[np.ndarray, Context, Any], Any] = lambda vectors, context, whole: {}
     """`(vectors, context, whole)` to a `state_type`, or to None if they tell nothing.
@@ -133,8 +115,11 @@ class View(NamedTuple):
     from it, so that the two score on one scale. Otherwise it is None.
     """
     vectors: Callable[[Output], Any] = lambda mean: mean.embedding
-    cross_fit: Callable[["View", Any, Folds], tuple[Any, Finding]] = refit_without_each_fold
-    """The state that all the data give, and each input's finding when it is left out."""
+    measure: Callable[[Any, Any], Any] = lambda prepared, vectors: vectors
+    basis: str | None = None
+    """Views that name the same one would `measure` the same, so only the first of them does."""
+    cross_fit: Callable[[Any, Folds], tuple[Any, Finding]] | None = None
+    """For a view of patches: the state, and each input's finding when it is left out."""
     remoteness: Callable[[Any, np.ndarray, Dependence], np.ndarray] | None = None
     """`(vectors, rows in random order, dependence)` to how far each input is from most others.
 
@@ -144,10 +129,11 @@ class View(NamedTuple):
     """`(state, vectors, rows, the finding of those rows)`, if examples can be compared here."""
     score_at: Callable[[np.ndarray], np.ndarray] = lambda distance: distance
     """For such a view of whole inputs, the score at a Euclidean distance from the reference."""
-    tile: int = 256
-    """How many inputs are scored together."""
     prepare: Callable[[Any], Any] = jax.device_put
-    """From the state to what `score` takes: on the device, with any work done that all share."""
+    """From the state to what `score` takes, with any work done that all inputs share.
+
+    If it gives NumPy's arrays, `measure` and `score` must take those as well as JAX's.
+    """
     weights: Mapping[str, Any] = {}
 
     def weighted(self, **by_kind: float | ViewWeight | Callable[[Setting], ViewWeight]) -> Self:
@@ -160,10 +146,7 @@ class View(NamedTuple):
         return weight if isinstance(weight, ViewWeight) else ViewWeight(weight)
 
 
-def score_view(view: View, prepared: Any, vectors: np.ndarray) -> Finding:
-    return map_tiles(partial(view.score, prepared), vectors, view.tile)
-
-
 def unit_length(vectors: np.ndarray) -> np.ndarray:
-    length = np.linalg.norm(vectors.astype(np.float64), axis=-1, keepdims=True)
-    return (vectors / np.maximum(length, 1e-30)).astype(np.float32)
+    exact = vectors.astype(np.float64)
+    exact /= np.maximum(np.sqrt(squared_length(exact)), 1e-30)[..., None]
+    return exact.astype(np.float32)
