@@ -13,6 +13,7 @@ import jax
 from bnnood.nn.layers import Conv, Dense, VariationalConv, VariationalDense
 from bnnood.nn.pooling import SPATIAL, channel_statistics
 from bnnood.nn.sampler import Output
+from bnnood.runtime.backend import materialise
 from bnnood.runtime.storage import with_tuples
 
 FIRST_CONV = "conv0"
@@ -102,7 +103,10 @@ class LeNet(Network):
         maps = []
         for index, features in enumerate((6, 16)):
             layer = self.conv(features, f"conv{index}", kernel_size=5, padding=0, pooled=True)
-            x = self.activate(layer(x))
+            x = layer(x)
+            if index:  # Fused with the change of layout, an ELU is not vectorised.
+                x = materialise(x.reshape(*x.shape[:-3], -1)).reshape(x.shape)
+            x = self.activate(x)
             maps.append(x)
         x = x.reshape(*x.shape[:-3], -1)
         x = self.activate(self.dense(120, "dense0")(self.drop(x)))
