@@ -10,11 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.stats import rankdata
+from sklearn.linear_model import Ridge
+from sklearn.utils import compute_sample_weight
 from synthetic import blobs
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import bnnood
-from bnnood.ood.views import VIEWS
+from bnnood.ood.views import VIEWS, confidence
+from bnnood.ood.views.space import place
+from bnnood.ood.views.view import Context
 from bnnood.runtime import backend, rowwise
 from bnnood.stats.permutation import mid_ranks
 
@@ -65,3 +69,14 @@ def test_threads_that_score_at_once_leave_blas_as_it_was(embedding_detector):
 @given(arrays(np.float32, (17, 3), elements=st.sampled_from([-np.inf, -1.5, -0.0, 0, 2, 1e9])))
 def test_mid_ranks_are_scipys(rows):
     np.testing.assert_array_equal(mid_ranks(rows), rankdata(rows, axis=0))
+
+
+@pytest.mark.parametrize("count", [30, 400], ids=["wide", "tall"])
+def test_the_claims_are_scikit_learns_ridge_regression(count):
+    rows, classes = np.float32(EMBEDDINGS[:count]), CLASSES[:count]
+    claims = confidence.fit(rows, Context(classes), None)
+    weights = compute_sample_weight("balanced", classes) / count
+    targets = np.eye(classes.max() + 1)[classes]
+    expected = Ridge().fit(place(claims.space, rows), targets, weights)
+    np.testing.assert_allclose(claims.slopes, expected.coef_.T, atol=1e-5)
+    np.testing.assert_allclose(claims.intercepts, expected.intercept_, atol=1e-5)

@@ -87,7 +87,8 @@ def _conform(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         opacity = images[..., 3:].astype(np.float32) / 255
         images = _like(images, images[..., :3] * opacity + 255 * (1 - opacity))
     if images.shape[-1] == 3 and channels == 1:
-        images = _like(images, (images * _LUMA).sum(-1, keepdims=True))
+        red, green, blue = (images[..., [x]] * _LUMA[x] for x in range(3))
+        images = _like(images, red + green + blue)
     if images.shape[1:3] != (height, width):
         images = np.stack([resize(image, height, width) for image in images])
     return np.repeat(images, channels, axis=-1) if images.shape[-1] < channels else images

@@ -22,16 +22,25 @@ class Claims(NamedTuple):
 
 
 def fit(vectors: np.ndarray, context: Context, whole: Claims | None) -> Claims:
-    from sklearn.linear_model import Ridge  # It takes a second to load, and scoring needs none.
-
     space = fit_space(vectors, context, is_directions=False)
     _, member_of, counts = np.unique(context.classes, return_inverse=True, return_counts=True)
-    targets = np.eye(len(counts), dtype=np.float32)[member_of]
     # Each class weighs the same, or a rare one would claim nothing.
     weights = 1 / (len(counts) * counts[member_of])
-    ridge = Ridge(alpha=1.0).fit(place(space, vectors), targets, weights)
-    slopes = ridge.coef_.reshape(len(counts), -1).T
-    return Claims(space, slopes.astype(np.float32), np.asarray(ridge.intercept_, np.float32))
+    slopes, intercepts = _ridge(place(space, vectors), np.eye(len(counts))[member_of], weights)
+    return Claims(space, slopes.astype(np.float32), intercepts.astype(np.float32))
+
+
+def _ridge(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """With a penalty of 1, and weights that add up to 1. scikit-learn takes a second to load."""
+    x_mean, y_mean = weights @ x, weights @ y
+    roots = np.sqrt(weights, dtype=np.float32)[:, None]
+    x = (x - x_mean.astype(np.float32)) * roots
+    y = (y - y_mean).astype(np.float32) * roots
+    if len(x) < x.shape[1]:
+        slopes = x.T @ np.linalg.solve(x @ x.T + np.eye(len(x)), y)
+    else:
+        slopes = np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T @ y)
+    return slopes, y_mean - x_mean @ slopes
 
 
 def weakest_claim(state: Claims, vectors: Array) -> Finding:
