@@ -6,7 +6,8 @@ import numpy as np
 
 from bnnood import BnnoodError
 from bnnood.data.images.pixels import conform
-from bnnood.features.pretrained import HUB_NAME, HUB_REVISION, Backbone, load_dinov2
+from bnnood.features.backbone import Backbone
+from bnnood.features.pretrained import HUB_NAME, HUB_REVISION, load_dinov2
 from bnnood.nn.dinov2 import SIDE
 from experiments.lib import common
 from experiments.lib.tables import Row

@@ -10,7 +10,8 @@ import numpy as np
 import bnnood
 from bnnood.data.images.image_files import find_images
 from bnnood.data.inputs import Inputs
-from bnnood.features.pretrained import Backbone, load_dinov2
+from bnnood.features.backbone import Backbone
+from bnnood.features.pretrained import load_dinov2
 from bnnood.nn.transformer import precision_to_fit_in
 from experiments.lib import common
 from experiments.lib.found_data import find_photographs

@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # Compare at full precision on a GPU too.
 os.environ["BNNOOD_PRECISION"] = "float32"  # And on a processor with bfloat16.
+os.environ["BNNOOD_FEATURE_CACHE_MB"] = "0"
 # The tests mostly wait for compiling, which these halve. `.ci/try-installed` goes without them.
 QUICK_COMPILING = "--xla_backend_optimization_level=1"
 if jax.__version__.startswith("0.10."):  # XLA aborts on a flag that it has dropped.

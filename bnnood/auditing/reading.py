@@ -91,7 +91,8 @@ class Reader(NamedTuple):
             logger.info("Encoder: pixels. For photographs, however small, give --encoder dinov2.")
             side = int(np.clip(side, survey.MIN_SIDE, _PIXEL_SIDE))
             return cls(survey.for_network(inputs, side))
-        options = SourceOptions(encoder or "dinov2", as_given=True)
+        # Photographs are encoded as `fit` would, so that either finds them in the cache.
+        options = SourceOptions(encoder or "dinov2", as_given=side <= survey.MAX_SIDE)
         source = SOURCES["pretrained"].choose(inputs, options)
         if source is None:
             raise BnnoodError(

@@ -3,7 +3,7 @@
 import json
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from operator import itemgetter
@@ -11,29 +11,23 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from bnnood.data import survey
 from bnnood.data.conversion import Conversion
 from bnnood.data.inputs import Inputs
-from bnnood.features import resolution
+from bnnood.features import cache, resolution
+from bnnood.features.backbone import Backbone, Weights
 from bnnood.features.hub import DAMAGE, Origin, find_file, read_tensors
 from bnnood.features.network import NetworkSource
 from bnnood.features.resolution import Size, Tiling
 from bnnood.features.source import Encoded, FeatureKind, SourceOptions
 from bnnood.nn import dinov2, transformer
-from bnnood.nn.dinov2 import Dinov2
-from bnnood.nn.layers import Params
 from bnnood.nn.networks import IMAGE_NETWORKS
-from bnnood.nn.sampler import Model, Output, Sampler
-from bnnood.runtime import backend, places
-from bnnood.runtime.binding import bind
-from bnnood.runtime.devices import replicate
+from bnnood.runtime import places
 from bnnood.runtime.errors import BnnoodError
-from bnnood.runtime.randomness import fixed_keys
 from bnnood.runtime.storage import PathLike, Saved, Tree, checksum
-from bnnood.runtime.tiles import join_rows, power_of_two_below
+from bnnood.runtime.tiles import power_of_two_below
 
 logger = logging.getLogger("bnnood")
 
@@ -48,59 +42,9 @@ _JPEG_OVERSAMPLING = 3
 _PATCHES_AT_ONCE = 2**14
 
 
-class Weights(NamedTuple):
-    origin: Origin
-    module: Dinov2
-    params: Params
-
-
 class Offer(NamedTuple):
     size: Size
     is_asked_for: bool
-
-
-class Backbone:
-    """DINOv2 with its weights on the devices. It takes `(N, height, width, 3)` from 0 to 255.
-
-    Each side must be a whole number of patches.
-    """
-
-    def __init__(
-        self, weights: Weights, patch_blocks: tuple[int, ...] = (), precision: str = "float32"
-    ) -> None:
-        self.precision = precision
-        self.patch = weights.module.patch
-        self._module = weights.module._replace(products=transformer.products_in(precision))
-        self._params = replicate(self._module.prepared(weights.params))
-        self._blocks = patch_blocks
-        self._samplers: dict[tuple[Any, ...], Sampler] = {}
-
-    def encode(self, images: np.ndarray) -> Encoded:
-        sampler = self._sampler(_embedding_and_patches, images.shape[1:], self._blocks)
-        draws = join_rows(sampler.chunks(images.astype(np.float32)))
-        patches = None if draws.features is None else draws.features[:, 0]
-        return Encoded(draws.embedding[:, 0], patches)
-
-    def patches(self, images: np.ndarray, blocks: tuple[int, ...] = ()) -> np.ndarray:
-        """After these blocks, or else those of `encode`. Large images go in tiles."""
-        tiling = Tiling.of(images.shape[1:], self.patch)
-        tiles = [tile for image in images for tile in tiling.cut(image)]
-        sampler = self._sampler(_patches_alone, tiles[0].shape, blocks or self._blocks)
-        at_once = backend.round_size(tiles[0].shape)
-        parts: list[np.ndarray] = []
-        for start in range(0, len(tiles), at_once):
-            parts += sampler.chunks(np.stack(tiles[start : start + at_once], dtype=np.float32))
-        by_image = np.split(join_rows(parts)[:, 0], len(images))
-        return np.stack([tiling.join(own) for own in by_image])
-
-    def _sampler(self, apply: Callable, shape: tuple[int, ...], blocks: tuple[int, ...]) -> Sampler:
-        key = apply, shape, blocks
-        if key not in self._samplers:
-            positions = self._module.positions(self._params, shape)
-            params = self._params | {"positions": replicate(positions)}
-            function = bind(apply, params, module=self._module, blocks=blocks)
-            self._samplers[key] = Sampler(Model(function, stochastic=False), fixed_keys(1))
-        return self._samplers[key]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -143,7 +87,8 @@ class PretrainedSource(NetworkSource):
         return self.backbone.encode(converted)
 
     def converted_and_encoded(self, inputs: Inputs) -> Iterator[tuple[np.ndarray, Encoded]]:
-        overviews = super().converted_and_encoded(inputs)
+        encode = self._cached(inputs, "overview", self._overviews)
+        overviews = ((x, Encoded(**encode(x))) for x in self.conversion.chunks(inputs))
         if self.detail_size is None:
             yield from overviews
             return
@@ -171,8 +116,17 @@ class PretrainedSource(NetworkSource):
         """The finest patches alone, of a few images at a time."""
         # In detail, the lower blocks add more noise than they show defects.
         blocks = self.patch_blocks if self.detail_size is None else self.patch_blocks[-1:]
+        work = f"patches after {blocks}"
+        encode = self._cached(inputs, work, lambda x: {"patches": self.backbone.patches(x, blocks)})
         for images in self._for_patches.chosen_chunks(inputs, rows):
-            yield self.backbone.patches(images, blocks)
+            yield encode(images)["patches"]
+
+    def _overviews(self, images: np.ndarray) -> cache.Arrays:
+        return {name: x for name, x in self.encode(images)._asdict().items() if x is not None}
+
+    def _cached(self, inputs: Inputs, work: str, encode: cache.Encode) -> cache.Encode:
+        kept = cache.cache_for(inputs)
+        return encode if kept is None else kept.around(encode, self.backbone.name_of(work))
 
     @property
     def _for_patches(self) -> Conversion:
@@ -227,20 +181,6 @@ def _sizes(inputs: Inputs, options: SourceOptions, patch: int) -> tuple[Size, Of
     if options.as_given:
         raise BnnoodError("Only the method `default` looks at more than an overview of an image.")
     return resolution.overview_size(given, patch), Offer(given, is_asked_for=True)
-
-
-def _embedding_and_patches(
-    params: Params, _: jax.Array, image: jax.Array, *, module: Dinov2, blocks: tuple[int, ...]
-) -> Output:
-    embedding, patches = module.encode(params, image, blocks)
-    # Half precision is as much as a bank of patches keeps.
-    return Output(embedding, features=None if patches is None else patches.astype(jnp.float16))
-
-
-def _patches_alone(
-    params: Params, _: jax.Array, image: jax.Array, *, module: Dinov2, blocks: tuple[int, ...]
-) -> jax.Array:
-    return module.patches(params, image, blocks).astype(jnp.float16)
 
 
 def _find_weights(inputs: Inputs, options: SourceOptions) -> Weights | None:

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 _OWNER_ONLY = 0o700
@@ -29,3 +30,15 @@ def private_folder(name: str) -> Path:
         for entry in folder.iterdir():
             entry.unlink(missing_ok=True)
     return folder
+
+
+def drop_oldest(folder: Path, most_bytes: int, least_entry_bytes: int = 0) -> None:
+    entries = {}
+    for entry in folder.iterdir():
+        with suppress(FileNotFoundError):  # Another process has dropped it.
+            entries[entry] = entry.stat()
+    size = 0
+    for entry in sorted(entries, key=lambda entry: -entries[entry].st_mtime):
+        size += max(entries[entry].st_size, least_entry_bytes)
+        if size > most_bytes:
+            entry.unlink(missing_ok=True)

@@ -3,12 +3,11 @@
 import contextlib
 import os
 import re
-from pathlib import Path
 
 import jax
 
 from bnnood.runtime.backend import usable_cores
-from bnnood.runtime.cache import cache_folder, private_folder
+from bnnood.runtime.cache import cache_folder, drop_oldest, private_folder
 
 _MOST_CPU_DEVICES = 8
 _COMPILED = "compiled"
@@ -55,14 +54,5 @@ def _keep_compiled_code() -> None:
         folder = private_folder(_COMPILED)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-        _drop_oldest(folder)
-
-
-def _drop_oldest(folder: Path) -> None:
-    """JAX's own limit locks the folder, and fails on entries that were written without it."""
-    size = 0
-    entries = {entry: entry.stat() for entry in folder.iterdir()}
-    for entry in sorted(entries, key=lambda entry: -entries[entry].st_mtime):
-        size += entries[entry].st_size
-        if size > MAX_CACHE_BYTES:
-            entry.unlink(missing_ok=True)
+        # JAX's own limit locks the folder, and fails on entries that were written without it.
+        drop_oldest(folder, MAX_CACHE_BYTES)

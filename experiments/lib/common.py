@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import platform
 import re
 import time
@@ -14,6 +15,7 @@ import jax
 import numpy as np
 
 from bnnood.cli.messages import plain_errors
+from bnnood.features.cache import SIZE_VARIABLE
 from bnnood.ood.methods import METHODS
 from bnnood.runtime.backend import processor_listing, usable_cores
 from bnnood.runtime.program import configure_program
@@ -53,6 +55,7 @@ def main(
         label += f"-{'+'.join(names)}"
     out = given.out or Path("results", f"{label}-{given.seed}")
     configure_program()
+    os.environ[SIZE_VARIABLE] = "0"  # No study is timed on features that another left behind.
     with plain_errors():
         run(preset, given.data_dir, out, given.seed)
 

@@ -1,8 +1,8 @@
 """Pretrained features kept on disk image by image, so that a study encodes each only once."""
 
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -12,11 +12,11 @@ import numpy as np
 from bnnood import Detector
 from bnnood.data.inputs import Inputs
 from bnnood.data.opening import open_inputs
-from bnnood.features import pretrained
-from bnnood.features.pretrained import Backbone, PretrainedSource, Weights
+from bnnood.features import cache
+from bnnood.features.pretrained import PretrainedSource
 from bnnood.features.source import Encoded, SourceOptions
 from bnnood.runtime.progress import progress_bar
-from bnnood.runtime.storage import Tree, atomic_path, checksum
+from bnnood.runtime.storage import atomic_path, checksum
 from bnnood.runtime.tiles import join_rows
 
 _IMAGES_IN_A_FILE = 250
@@ -29,38 +29,9 @@ def cached_features(out: Path) -> Iterator[None]:
     The cache is the folder `features` beside `out`. It takes 0.2 MB an image, or 1 MB in detail.
     """
     folder = out.parent / "features"
-
-    class CachedBackbone(Backbone):
-        def __init__(self, weights: Weights, patch_blocks: tuple[int, ...], precision: str) -> None:
-            super().__init__(weights, patch_blocks, precision)
-            self.name = f"{weights.origin.sha256} {precision}"
-            self.parts = ("inputs", "patches") if patch_blocks else ("inputs",)
-
-        def encode(self, images: np.ndarray) -> Encoded:
-            encode = super().encode
-            return Encoded(**self._cached(images, self.parts, lambda x: encode(x)._asdict()))
-
-        def patches(self, images: np.ndarray, blocks: tuple[int, ...] = ()) -> np.ndarray:
-            if blocks in ((), self._blocks):
-                return np.asarray(self.encode(images).patches)
-            patches = partial(super().patches, blocks=blocks)
-            return self._cached(images, ("details",), lambda x: {"details": patches(x)})["details"]
-
-        def _cached(
-            self, images: np.ndarray, parts: tuple[str, ...], compute: Callable[[np.ndarray], Tree]
-        ) -> Tree:
-            names = (checksum(self.name, {"image": image}) for image in images)
-            paths = [folder / f"{name[:32]}.npz" for name in names]
-            # Equal images have one path, and are encoded once.
-            missing = {path: row for row, path in enumerate(paths) if not _holds(path, parts)}
-            if missing:
-                new = compute(images[list(missing.values())])
-                for row, path in enumerate(missing):
-                    with atomic_path(path) as file:
-                        np.savez(file, **{part: new[part][row] for part in parts})
-            return {part: np.stack([_read(path, part) for path in paths]) for part in parts}
-
-    with patch.object(pretrained, "Backbone", CachedBackbone):
+    folder.mkdir(parents=True, exist_ok=True)
+    unbounded = cache.FeatureCache(folder, sys.maxsize)
+    with patch.object(cache, "cache_for", lambda inputs: unbounded):
         yield
 
 
@@ -95,15 +66,3 @@ def embeddings_of(images: np.ndarray, out: Path) -> np.ndarray:
 
 def _encoder_of(source: PretrainedSource) -> str:
     return f"{source.origin.sha256} {source.backbone.precision}"
-
-
-def _holds(path: Path, parts: tuple[str, ...]) -> bool:
-    if not path.exists():
-        return False
-    with np.load(path) as arrays:
-        return set(parts) <= set(arrays)
-
-
-def _read(path: Path, part: str) -> np.ndarray:
-    with np.load(path) as arrays:
-        return arrays[part]

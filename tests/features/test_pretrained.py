@@ -12,7 +12,8 @@ from synthetic import stripes
 import bnnood
 from bnnood import BnnoodError
 from bnnood.data.images.pixels import conform
-from bnnood.features.pretrained import HUB_NAME, Backbone, load_dinov2
+from bnnood.features.backbone import Backbone
+from bnnood.features.pretrained import HUB_NAME, load_dinov2
 from bnnood.runtime import backend, storage
 
 TINY = Path(__file__).parents[1] / "fixtures" / "tiny_dinov2"

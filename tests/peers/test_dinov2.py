@@ -3,7 +3,8 @@ import pytest
 import torch
 import transformers
 
-from bnnood.features.pretrained import Backbone, load_dinov2
+from bnnood.features.backbone import Backbone
+from bnnood.features.pretrained import load_dinov2
 
 
 @pytest.mark.parametrize("swiglu", [False, True])

@@ -8,7 +8,8 @@ import sys
 import pytest
 
 from bnnood import BnnoodError
-from bnnood.runtime import cache, program, storage
+from bnnood.runtime import cache, storage
+from bnnood.runtime.cache import drop_oldest
 from bnnood.runtime.checks import MAX_FIT_BYTES, require_room
 
 
@@ -81,12 +82,11 @@ def test_a_size_just_over_a_limit_reads_as_larger():
         require_room(MAX_FIT_BYTES + 1, "the data")
 
 
-def test_the_oldest_compiled_code_goes_first(tmp_path, monkeypatch):
-    monkeypatch.setattr(program, "MAX_CACHE_BYTES", 25)
+def test_the_oldest_compiled_code_goes_first(tmp_path):
     for age, name in enumerate("cab"):
         (tmp_path / name).write_bytes(bytes(10))
         os.utime(tmp_path / name, (0, 100 - age))
-    program._drop_oldest(tmp_path)
+    drop_oldest(tmp_path, 25)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "c"]
 
 
