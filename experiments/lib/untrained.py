@@ -32,9 +32,14 @@ def untrained_network(network: Network, rng: np.random.Generator) -> TrainedNetw
 
 
 def untrained_lenet(
-    method: str, rng: np.random.Generator, width: int = LeNet.width, **options: Any
+    method: str,
+    rng: np.random.Generator,
+    width: int = LeNet.width,
+    changes: dict[str, Any] | None = None,
+    **options: Any,
 ) -> Detector:
-    trained = untrained_network(LeNet(CLASSES, variational=True, width=width), rng)
+    network = LeNet(CLASSES, variational=True, width=width, **(changes or {}))
+    trained = untrained_network(network, rng)
     images = random_images(rng, 5000)
     source = NetworkSource(
         conversion=Conversion("image", images.shape[1:]),

@@ -16,16 +16,16 @@ from bnnood import BnnoodError
 from bnnood.runtime.backend import multiplies_bfloat16
 from experiments.lib import common
 from experiments.lib.tables import Row
-from experiments.speed import photographs
+from experiments.speed import photographs, processes
 from experiments.speed.tables import every_row, ratios, table
-from experiments.speed.work import OURS, WORK, Preset, Task
+from experiments.speed.work import OURS, SIDE, WORK, Preset, Task
 
 PRESETS = {"laptop": Preset(rounds=7, scale=1), "accelerator": Preset(rounds=7, scale=16)}
-_PEERS = ("torch", "onnxruntime", "scikit-learn")
+_PEERS = ("torch", "onnxruntime", "scikit-learn", "faiss-cpu")
 
 
 def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
-    if not all(map(find_spec, ("torch", "onnxruntime"))):
+    if not all(map(find_spec, ("torch", "onnxruntime", "faiss"))):
         raise BnnoodError('This benchmark needs the bench extra: pip install ".[bench]".')
     # Room on a GPU for every side.
     os.environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TQDM_DISABLE": "1"}
@@ -37,12 +37,20 @@ def run(preset: Preset, data_dir: Path | None, out: Path, seed: int) -> None:
             task = Task(name, preset.scale, seed, Path(folder), data_dir)
             compute = partial(_alternate, task, preset.rounds, tuned)
             rows += common.resumable(out / f"{name}.json", (preset, seed, WORK[name]), compute)
+    for shape in processes.TABLES:
+        print("whole processes on tables of", shape, file=sys.stderr)
+        compute = partial(processes.on_table, shape, preset.rounds, seed)
+        rows += common.resumable(out / f"table-{shape[2]}.json", (preset, seed, shape), compute)
+    print("second commands on one folder", file=sys.stderr)
+    compute = partial(processes.second_commands, data_dir, seed)
+    rows += common.resumable(out / "cache.json", seed, compute)
     sources = {
         "photographs": photographs.find(data_dir).source,
         "inputs": "the other inputs are simulated, and only DINOv2 is trained",
         "peers": ", ".join(f"{name} {version(name)}" for name in _PEERS),
     }
-    text = f"{table(rows)}\n{every_row(rows)}"
+    shown = (processes.tables_table, processes.cache_table, table, every_row)
+    text = "\n".join(show(rows) for show in shown)
     common.write_results(out, text, rows, preset, seed, sources, ratios=ratios(rows))
 
 
@@ -73,7 +81,8 @@ def _tune(task: Task, tuned: dict[str, Row]) -> dict[str, Row]:
         if "bfloat16" in form and not multiplies_bfloat16():
             continue
         if tuned:
-            chosen[form] = {key: tuned[form][key] for key in ("setting", "flops")}
+            flops = tuned[form]["flops"] if WORK[task.work].side == SIDE else None
+            chosen[form] = {"setting": tuned[form]["setting"], "flops": flops}
         elif form.startswith("compiled"):
             twin = chosen["bfloat16" if "bfloat16" in form else "eager"]
             chosen[form] = {key: twin[key] for key in ("setting", "flops")}

@@ -8,16 +8,18 @@ from PIL import Image
 import bnnood
 from bnnood.data.images.pixels import conform
 from bnnood.data.opening import open_inputs
-from bnnood.features.pretrained import Backbone, PretrainedSource, load_dinov2
+from bnnood.features.backbone import Backbone
+from bnnood.features.pretrained import PretrainedSource, load_dinov2
 from bnnood.features.source import SourceOptions
 from bnnood.nn.dinov2 import SIDE
 from bnnood.nn.transformer import precision_to_fit_in
 from bnnood.runtime.tiles import join_rows
 from experiments.speed import photographs
-from experiments.speed.work import PHOTOGRAPHS, Case, Task, Timed
+from experiments.speed.work import PHOTOGRAPHS, WORK, Case, Task, Timed
 
 _DECODED = 16
 _FILES = 32
+_DETAILED = 8
 _FITTED = 100
 """Enough to fill the bank of patches."""
 
@@ -56,11 +58,25 @@ def from_files(task: Task) -> Timed:
     return Timed(run, _case(whole), count, run)
 
 
-def _pixels(images: Iterable[Image.Image]) -> np.ndarray:
-    return np.concatenate([conform(np.asarray(x)[None], (SIDE, SIDE, 3)) for x in images])
+def in_detail(task: Task) -> Timed:
+    """Ours encodes each file twice, and searches both banks. The peers only embed it, once."""
+    folder = task.folder / PHOTOGRAPHS
+    count = task.scale * _DETAILED
+    side = WORK[task.work].side
+    images = photographs.choose(task.data_dir, count + _FITTED, task.seed)
+    photographs.save(images[:count], folder)
+    detector = bnnood.fit(images[count:], image_size=(side, side), seed=task.seed)
+    whole = _pixels((Image.open(path) for path in sorted(folder.iterdir())), side)
+    return Timed(lambda: detector.score(folder), _case(whole), count)
+
+
+def _pixels(images: Iterable[Image.Image], side: int = SIDE) -> np.ndarray:
+    return np.concatenate([conform(np.asarray(x)[None], (side, side, 3)) for x in images])
 
 
 def _case(images: np.ndarray) -> Case:
     """What is expected is in float32, and from files that were decoded at full size."""
     weights = load_dinov2()
-    return {"params": weights.params, "expected": Backbone(weights).encode(images).inputs}
+    positions = weights.module.positions(weights.params, images.shape[1:])
+    params = weights.params | {"positions": positions}
+    return {"params": params, "expected": Backbone(weights).encode(images).inputs}

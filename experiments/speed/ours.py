@@ -47,6 +47,8 @@ def prepare(task: Task) -> Timed:
     kind, _, variant = task.work.partition("_")
     if kind == "dinov2":
         return our_encoder.decoded(task)
+    if task.work == "jpeg_detail":
+        return our_encoder.in_detail(task)
     if kind == "jpeg":
         return our_encoder.from_files(task)
     return _KINDS[kind](variant, task.scale, np.random.default_rng(task.seed))
@@ -64,8 +66,9 @@ def _matmul(_: str, scale: int, rng: Random) -> Timed:
 
 
 def _score(method: str, scale: int, rng: Random) -> Timed:
-    name, count = ("arht-paper", 256) if method == "paper" else (method, 8192)
-    detector = untrained_lenet(name, rng)
+    name, count = (method, 8192) if method == "default" else ("arht-paper", 256)
+    changes = arht_paper.IMAGE_CHANGES if method == "tailored" else {}
+    detector = untrained_lenet(name, rng, changes=changes)
     images = random_images(rng, scale * count)
     assert isinstance(detector.source, NetworkSource)
     assert detector.source.trained is not None
@@ -155,7 +158,9 @@ def _image_case(encoder: TrainedNetwork, images: np.ndarray) -> Case:
         layer: {name.removesuffix("_mu"): x for name, x in own.items() if not name.endswith("_rho")}
         for layer, own in encoder.params.items()
     }
-    plain = TrainedNetwork(encoder.network.clone(variational=False), means, encoder.scaling).model()
+    plain = TrainedNetwork(
+        encoder.network.clone(variational=False, dropout=0.0), means, encoder.scaling
+    ).model()
     expected = jax.jit(lambda x: plain(jax.random.key(0), x).logits)(images[:4])
     scaling = {"centre": encoder.scaling.centre, "scale": encoder.scaling.scale}
     return {"params": encoder.params, "input": images, "expected": expected} | scaling

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -16,10 +17,9 @@ from torch.nn import functional
 
 from experiments.speed.pytorch import DEVICE
 from experiments.speed.pytorch_networks import Weights, by_head
-from experiments.speed.work import INT8, PHOTOGRAPHS, Case, Peer, Task
+from experiments.speed.work import INT8, PHOTOGRAPHS, WORK, Case, Peer, Task
 
 Encoder = Callable[[np.ndarray], np.ndarray]
-_SIDE = 224
 
 
 class Block(nn.Module):
@@ -37,7 +37,8 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         parts = self.project(self.first_norm(x)).chunk(3, -1)
-        attended = functional.scaled_dot_product_attention(*(by_head(part, 6) for part in parts))
+        query, key, value = (by_head(part, 6) for part in parts)
+        attended = functional.scaled_dot_product_attention(query, key, value)
         x = x + self.out(attended.transpose(1, 2).flatten(2))
         return x + self.mlp(self.second_norm(x))
 
@@ -53,23 +54,29 @@ class Dinov2(nn.Module):
         self.norm = _layer(weights["norm"])
 
     def forward(self, pixels: Tensor) -> Tensor:
-        patches = pixels.reshape(-1, 16, 14, 16, 42).transpose(2, 3).reshape(-1, 256, 588)
+        grid = int(pixels.shape[1]) // 14
+        patches = pixels.reshape(-1, grid, 14, grid, 42).transpose(2, 3).reshape(-1, grid**2, 588)
         tokens = functional.pad(self.patches(patches), (0, 0, 1, 0)) + self.positions
         return self.norm(self.blocks(tokens)[:, 0])
 
 
 def prepare(task: Task, case: Case, form: str, batch: int) -> Peer:
     model = Dinov2(case["params"]).eval().requires_grad_(False)
+    side = WORK[task.work].side
     batch = min(batch, int(case["count"]))
     if form.startswith("ONNX"):
-        encode = _in_onnx_runtime(model, batch, task.folder, form == INT8)
+        encode = _in_onnx_runtime(model, batch, side, task.folder, form == INT8)
     else:
         encode = _in_pytorch(model, form)
 
     def run() -> np.ndarray:
         files = sorted((task.folder / PHOTOGRAPHS).glob("*.jpg"))
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
-            images = iter(case["input"]) if "input" in case else threads.map(_decode, files)
+            images = (
+                iter(case["input"])
+                if "input" in case
+                else threads.map(partial(_decode, side), files)
+            )
             return np.concatenate([encode(_scaled(piece)) for piece in _batches(images, batch)])
 
     return Peer(run, run)
@@ -89,12 +96,14 @@ def _in_pytorch(model: nn.Module, form: str) -> Encoder:
     return encode
 
 
-def _in_onnx_runtime(model: nn.Module, batch: int, folder: Path, is_int8: bool) -> Encoder:
+def _in_onnx_runtime(
+    model: nn.Module, batch: int, side: int, folder: Path, is_int8: bool
+) -> Encoder:
     from onnxruntime.quantization import quantize_dynamic
 
     path = folder / f"{batch}.onnx"
     if not path.exists():
-        example = torch.zeros(batch, _SIDE, _SIDE, 3)
+        example = torch.zeros(batch, side, side, 3)
         torch.onnx.export(model, (example,), path, input_names=["pixels"], dynamo=False)
     if is_int8:
         logging.disable(logging.WARNING)  # It lists every tensor that it leaves alone.
@@ -107,11 +116,11 @@ def _in_onnx_runtime(model: nn.Module, batch: int, folder: Path, is_int8: bool) 
     return lambda pixels: session.run(None, {"pixels": pixels})[0]
 
 
-def _decode(path: Path) -> np.ndarray:
+def _decode(side: int, path: Path) -> np.ndarray:
     """At reduced size where it can be, as bnnood does."""
     with Image.open(path) as image:
-        image.draft(None, (3 * _SIDE, 3 * _SIDE))
-        return np.asarray(image.convert("RGB").resize((_SIDE, _SIDE), Image.Resampling.BICUBIC))
+        image.draft(None, (3 * side, 3 * side))
+        return np.asarray(image.convert("RGB").resize((side, side), Image.Resampling.BICUBIC))
 
 
 def _batches(images: Iterator[np.ndarray], size: int) -> Iterator[np.ndarray]:

@@ -1,6 +1,7 @@
 """Scoring and training in PyTorch: eager or compiled, and in float32 or bfloat16."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -76,9 +77,21 @@ def _matmul(_: str, case: Case, in_form: Form) -> Prepared:
     return run, lambda: matrix[:4] @ matrix
 
 
-def _score(_: str, case: Case, in_form: Form, layout: str, batch: int, draws: int) -> Prepared:
+def _score(
+    variant: str, case: Case, in_form: Form, layout: str, batch: int, draws: int
+) -> Prepared:
     posterior = Posterior(case["params"])
-    network = in_form(networks.lenet_draws)
+    is_tailored = variant == "tailored"
+    network = in_form(
+        partial(networks.lenet_draws, functional.elu_ if is_tailored else Tensor.relu_)
+    )
+
+    def scaled(images: Tensor) -> Tensor:
+        x = _scaled(case, images, layout)
+        if not is_tailored:
+            return x
+        grey = functional.layer_norm(x.mean(1, keepdim=True), x.shape[2:], eps=1e-4)
+        return grey.to(memory_format=LAYOUTS[layout])
 
     @torch.inference_mode()
     def run() -> None:
@@ -86,7 +99,7 @@ def _score(_: str, case: Case, in_form: Form, layout: str, batch: int, draws: in
         drawn = noise.mul_(functional.softplus(posterior.rho)).add_(posterior.mu).split(draws)
         groups = [_map(Tensor.contiguous, posterior.unpack(vectors)) for vectors in drawn]
         for images in case["input"].split(batch):
-            x = _scaled(case, images, layout)
+            x = scaled(images)
             outputs = [network(weights, x) for weights in groups]
             embeddings, logits = (torch.cat(parts) for parts in zip(*outputs, strict=True))
             logits.softmax(-1).mean(0).argmax(-1).cpu()
@@ -94,7 +107,7 @@ def _score(_: str, case: Case, in_form: Form, layout: str, batch: int, draws: in
                 _arht(case, part, "eigvalsh").cpu()
 
     means = posterior.unpack(posterior.mu.expand(draws, -1))
-    return run, lambda: network(means, _scaled(case, case["input"][:4], layout))[1][-1]
+    return run, lambda: network(means, scaled(case["input"][:4]))[1][-1]
 
 
 def _statistic(_: str, case: Case, in_form: Form, solver: str, batch: int) -> Prepared:

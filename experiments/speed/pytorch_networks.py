@@ -1,5 +1,6 @@
 """bnnood's networks in PyTorch, on weights that keep their names and layouts from Flax."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -29,16 +30,18 @@ def lenet(weights: Weights, x: Tensor) -> Tensor:
     return dense(weights["head"], dense(weights["dense1"], x).relu_())
 
 
-def lenet_draws(weights: Weights, x: Tensor) -> tuple[Tensor, Tensor]:
+def lenet_draws(
+    activate: Callable[[Tensor], Tensor], weights: Weights, x: Tensor
+) -> tuple[Tensor, Tensor]:
     """Embeddings and logits for several draws at once, which lie on the weights' first axis."""
     draws = len(weights["head"]["bias"])
     for name, groups in (("conv0", 1), ("conv1", draws)):
         kernel = weights[name]["kernel"].permute(0, 4, 3, 1, 2).flatten(0, 1)
         x = functional.conv2d(x, kernel, weights[name]["bias"].flatten(), groups=groups)
-        x = functional.max_pool2d(x, 2).relu_()
+        x = activate(functional.max_pool2d(x, 2))
     x = x.unflatten(1, (draws, -1)).permute(1, 0, 3, 4, 2).flatten(2)
     for name in ("dense0", "dense1"):
-        x = torch.baddbmm(weights[name]["bias"][:, None], x, weights[name]["kernel"]).relu_()
+        x = activate(torch.baddbmm(weights[name]["bias"][:, None], x, weights[name]["kernel"]))
     return x, torch.baddbmm(weights["head"]["bias"][:, None], x, weights["head"]["kernel"])
 
 

@@ -26,6 +26,7 @@ _DETAILS = {
 
 def ratios(rows: list[Row]) -> dict[str, float]:
     """bnnood's median speed over that of its fastest floating-point peer."""
+    rows = _of_works(rows)
     found = {
         row["work"]: _median(row) / _median(peer)
         for row in rows
@@ -36,6 +37,7 @@ def ratios(rows: list[Row]) -> dict[str, float]:
 
 
 def table(rows: list[Row]) -> str:
+    rows = _of_works(rows)
     own = [row for row in rows if row["side"] == OURS]
     ours, theirs = (_matmul_rate(rows, side) / 1e9 for side in (OURS, EAGER))
     has_bfloat16 = any("bfloat16" in row["side"] for row in rows)
@@ -50,12 +52,18 @@ def table(rows: list[Row]) -> str:
 
 
 def every_row(rows: list[Row]) -> str:
+    rows = _of_works(rows)
     first_of_work = [row["side"] == OURS for row in rows]
     lines = [_detail_line(*pair) for pair in zip(rows, first_of_work, strict=True)]
     return markdown_table(lines, _DETAILS) + (
         "\nFor embeddings, the error is the least cosine to float32 on a fully decoded file. "
         "Otherwise it is the largest difference from bnnood without noise, relatively.\n"
     )
+
+
+def _of_works(rows: list[Row]) -> list[Row]:
+    """The others are of whole processes."""
+    return [row for row in rows if "work" in row]
 
 
 def _summary_line(rows: list[Row], ours: Row) -> Row:

@@ -9,6 +9,7 @@ Case = dict[str, Any]
 
 OURS = "bnnood"
 EAGER = "eager"
+SIDE = 224
 INT8 = "ONNX Runtime, int8"
 """It is shown, but is no floating-point peer."""
 PHOTOGRAPHS = "photographs"
@@ -27,6 +28,8 @@ class Work(NamedTuple):
     """It has no peers of its own, and takes turns with those of this work."""
     tuned_as: str | None = None
     """The work whose best settings its peers take over."""
+    side: int = SIDE
+    """Of the square at which photographs are encoded."""
 
 
 WORK = {
@@ -36,9 +39,13 @@ WORK = {
     "jpeg_embeddings": Work("JPEG files to embeddings", _ENCODERS, tuned_as="dinov2"),
     "jpeg_scores": Work("JPEG files to the default's scores", beside="jpeg_embeddings"),
     "jpeg_large": Work("JPEG files of 12 megapixels to embeddings", _ENCODERS, tuned_as="dinov2"),
+    "jpeg_detail": Work(
+        "JPEG files to scores in detail, at 448 px", _ENCODERS, tuned_as="dinov2", side=2 * SIDE
+    ),
     "row": Work("warm calls on one row of 384 numbers, with a bank of 5,000", ("scikit-learn",)),
     "score_paper": Work("images scored by arht-paper: LeNet, n2 = 300, p = 84", _PYTORCH),
-    "score_default": Work("images scored by default, on the same LeNet"),
+    "score_tailored": Work("the same, on the grey LeNet with ELUs that `fit` trains", _PYTORCH),
+    "score_default": Work("images scored by default, on the first LeNet"),
     "statistic": Work("ARHT statistics from given draws, in float64", (EAGER, "compiled")),
     "train_lenet": Work("ELBO steps of lenet, on 128 images", _PYTORCH),
     "train_cnn": Work("ELBO steps of cnn, on 128 images", _PYTORCH),

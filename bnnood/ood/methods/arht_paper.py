@@ -6,7 +6,7 @@ statistic is untouched; `tailor` makes the network one on which it points the ri
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +27,12 @@ from bnnood.training.augment import Augmentation
 from bnnood.training.job import Job
 
 RIDGE_STEPS = np.array([1.0, 5.0, 10.0])
+IMAGE_CHANGES: dict[str, Any] = {
+    "activation": "elu",
+    "grey": True,
+    "standardised": True,
+    "dropout": 0.2,
+}
 _PROBED = 8
 _BLOCK = 256
 """Training inputs that share their draws. Fresh ones for each block let the noise average out."""
@@ -53,7 +59,7 @@ def tailor(job: Job) -> Job:
     network = job.network.clone(activation="elu", rho0=-6.0)
     if isinstance(network, MLP):
         return job._replace(network=network)
-    network = network.clone(grey=True, standardised=True, dropout=0.2)
+    network = network.clone(**IMAGE_CHANGES)
     flip = job.recipe.augmentation is not None and job.recipe.augmentation.flip
     augmentation = Augmentation(shift=4 / 32, jitter=0.2, flip=flip)
     recipe = job.recipe._replace(augmentation=augmentation, whiten=False)
