@@ -43,9 +43,9 @@ def entries(tmp_path):
 
 
 def test_fit_score_and_audit_share_it_and_it_changes_no_score(encoded, folder, monkeypatch):
-    detector = bnnood.fit(folder, image_size=280)
+    detector = bnnood.fit(folder, image_size=336)
     assert sum(encoded) == 2 * 24  # As a whole, and in detail.
-    again = bnnood.fit(folder, image_size=280)
+    again = bnnood.fit(folder, image_size=336)
     scores = detector.score(folder).score
     with pytest.warns(bnnood.BnnoodWarning, match="no labels"):
         bnnood.audit(folder)
