@@ -4,6 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -66,7 +67,7 @@ class TableSource(NetworkSource):
             return "network"
         return "embeddings" if self.are_embeddings else "table"
 
-    @property
+    @cached_property
     def column_origins(self) -> np.ndarray | None:
         return self.columns.origins()
 

@@ -139,10 +139,10 @@ def write_table(
 
 
 def _written(value: Any) -> Any:
-    if isinstance(value, bool | np.bool_):
-        return "true" if value else "false"
     if isinstance(value, float):
         return None if math.isnan(value) else float(value)
+    if isinstance(value, (bool, np.bool_)):
+        return "true" if value else "false"
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"  # A spreadsheet would run it as a formula.
     return value

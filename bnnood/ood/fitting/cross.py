@@ -135,7 +135,8 @@ def _with_head(
     splits = training_set.dependence.splits(plan.seed, calibrate=False)
     if training_set.targets is None:  # Nothing is then trained, drawn or compiled.
         unused_key: Any = np.zeros(2, np.uint32)
-        few = splits._replace(training=splits.training[:_SURVEYED])
+        is_other = np.any(training_set.encoded != training_set.encoded[0], axis=1)
+        few = splits._replace(training=np.array([0, is_other.argmax()]))  # For an unused scaling.
         return *train_source(unused_key, plan, source, training_set, few), unused_key[None]
     train_key, method_key = jax.random.split(key_of(plan.seed))
     source, targets = train_source(train_key, plan, source, training_set, splits)

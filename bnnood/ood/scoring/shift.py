@@ -6,7 +6,6 @@ from itertools import compress
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import scipy  # Its parts load on first use.
 
 from bnnood.ood.scoring.changes import Change, Legend, Yardstick, noise_of, strongest
 from bnnood.runtime.errors import listed
@@ -209,7 +208,8 @@ def _weigh(
     pooled: Side, is_batch: np.ndarray, strata: np.ndarray, is_cross_fitted: bool
 ) -> _Evidence:
     members = permutation.memberships(is_batch, strata)
-    rarity = scipy.stats.rankdata(-pooled.scores, "max").astype(np.float32) / len(is_batch)
+    as_high = len(is_batch) - np.searchsorted(np.sort(pooled.scores), pooled.scores)
+    rarity = as_high.astype(np.float32) / len(is_batch)
     # Fisher's statistic, and one that listens to fewer, more extreme inputs.
     unusual = evidence([members @ -np.log(rarity), members @ rarity**-0.5])
     familiar = evidence([members @ rarity]) * (not is_cross_fitted)
