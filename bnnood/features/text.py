@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -73,7 +74,7 @@ class TextSource(TableSource):
     def text_width(self) -> int:
         return self.encoder.width * len(self.conversion.table.text_columns)
 
-    @property
+    @cached_property
     def column_origins(self) -> np.ndarray | None:
         if self.are_embeddings:
             return None

@@ -12,6 +12,8 @@ from typing import Any
 import jax
 import numpy as np
 
+TILE_ROWS = 256
+
 
 def row_count(arrays: Any) -> int:
     """Of a pytree of arrays that share their first axis."""
@@ -59,7 +61,7 @@ def padded_tiles(arrays: Any, size: int) -> Iterator[Any]:
 
 
 def map_tiles(
-    function: Callable[[Any], Any], arrays: Any, size: int = 256, mapping: Callable = map
+    function: Callable[[Any], Any], arrays: Any, size: int = TILE_ROWS, mapping: Callable = map
 ) -> Any:
     """Apply a row-wise function to `padded_tiles`, and join the results as NumPy arrays."""
     if row_count(arrays) == 1:

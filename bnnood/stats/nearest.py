@@ -10,7 +10,7 @@ from bnnood.runtime import backend
 from bnnood.runtime.binding import bind
 from bnnood.runtime.progress import progress_bar
 from bnnood.runtime.rowwise import library_of, map_rows, placed
-from bnnood.runtime.tiles import filled_in, power_of_two_below
+from bnnood.runtime.tiles import filled_in, join_rows, power_of_two_below
 from bnnood.stats.precision import Array, exact_matmul, squared_length
 
 _LEAST_COSINE = 0.02
@@ -18,8 +18,11 @@ _DISTANCES_AT_ONCE = 2**23
 _MOST_QUERIES = 256
 _NUMBERS_AT_ONCE = 2**21
 _MOST_TILES = 16
+_CACHED_QUERIES = 128
 _MOST_PASSES = 16
 """For more than this many of a row's largest values, it is quicker to partition the row."""
+_ROUNDING = 2.0**-20
+"""Of a bound on the squared lengths of a query and its neighbour."""
 _CANCELLED = 0.01
 """Of a query's squared length. A smaller squared distance has lost digits, and is taken anew."""
 
@@ -37,9 +40,30 @@ def closest(queries: Array, bank: Array, squared_lengths: Any, count: int) -> tu
 
     That finds the neighbours, but cancels too much to give short distances: take those anew.
     """
-    closeness = exact_matmul(2 * queries, bank.T)
-    closeness -= squared_lengths
-    return largest(closeness, count)
+    if library_of(queries, bank) is not np:
+        return _as_rounded(queries, bank, squared_lengths, count)
+    # BLAS rounds a row by its place in the tile, and that must not decide between two neighbours.
+    highest, rows = _as_rounded(queries, bank, squared_lengths, count + 1)
+    size = 5 * squared_length(queries) - 2 * highest[:, count - 1]
+    is_near_tie = np.any(-np.diff(highest) <= _ROUNDING * size[:, None], axis=1)
+    if is_near_tie.any():
+        lengths = np.broadcast_to(squared_lengths, (len(queries), len(bank)))[is_near_tie]
+        closeness = exact_matmul(2 * queries[is_near_tie], bank.T) - lengths
+        highest[is_near_tie], rows[is_near_tie] = largest(closeness, count + 1)
+    return highest[:, :count], rows[:, :count]
+
+
+def _as_rounded(queries: Array, bank: Array, squared_lengths: Any, count: int) -> tuple[Any, Any]:
+    if library_of(queries, bank) is not np:
+        return largest(exact_matmul(2 * queries, bank.T) - squared_lengths, count)
+    lengths = np.broadcast_to(squared_lengths, (len(queries), len(bank)))
+    parts = []
+    for start in range(0, len(queries), _CACHED_QUERIES):
+        few = slice(start, start + _CACHED_QUERIES)
+        closeness = 2 * queries[few] @ bank.T
+        closeness -= lengths[few]
+        parts.append(largest(closeness, count))
+    return join_rows(parts)
 
 
 def largest(values: Array, count: int) -> tuple[Any, Any]:
@@ -103,7 +127,7 @@ def _search(
 ) -> tuple[Array, Array]:
     queries, groups = tile
     lengths = library_of(bank).where(groups[:, None] == bank_groups, np.inf, lengths)
-    return closest(queries, bank, lengths, count)
+    return _as_rounded(queries, bank, lengths, count)
 
 
 def _distances(

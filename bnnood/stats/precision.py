@@ -24,9 +24,12 @@ def in_float64(function: Callable[..., Result], *arguments: Any) -> Result:
 
 
 def exact_matmul(left: Array, right: Array) -> Any:
-    """A matrix product that a GPU may not round to TF32. That of NumPy's arrays is NumPy's."""
+    """A matrix product that a GPU may not round to TF32.
+
+    That of NumPy's arrays is summed in float64, since BLAS rounds a row by its place in the matrix.
+    """
     if library_of(left, right) is np:
-        return left @ right
+        return np.matmul(left, right, dtype=np.float64).astype(np.result_type(left, right))
     return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)
 
 

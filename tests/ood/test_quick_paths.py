@@ -80,3 +80,14 @@ def test_the_claims_are_scikit_learns_ridge_regression(count):
     expected = Ridge().fit(place(claims.space, rows), targets, weights)
     np.testing.assert_allclose(claims.slopes, expected.coef_.T, atol=1e-5)
     np.testing.assert_allclose(claims.intercepts, expected.intercept_, atol=1e-5)
+
+
+@pytest.mark.parametrize(("width", "step"), [(24, 1e-9), (12, 1.0), (100, 1e-9)])
+def test_a_score_does_not_depend_on_the_rows_place_in_a_batch(width, step):
+    rng = np.random.default_rng(0)
+    rows = np.round(rng.normal(size=(1200, width)) / step)  # Coarse steps give tied neighbours.
+    detector = bnnood.fit(rows[:500])
+    order = rng.permutation(700)
+    expected, found = detector.score(rows[500:]), detector.score(rows[500:][order])
+    np.testing.assert_array_equal(found.score, expected.score[order])
+    np.testing.assert_array_equal(found.nearest, expected.nearest[order])
