@@ -20,7 +20,7 @@ from experiments.speed import photographs, processes
 from experiments.speed.tables import every_row, ratios, table
 from experiments.speed.work import OURS, SIDE, WORK, Preset, Task
 
-PRESETS = {"laptop": Preset(rounds=7, scale=1), "accelerator": Preset(rounds=7, scale=16)}
+PRESETS = {"laptop": Preset(rounds=5, scale=1), "accelerator": Preset(rounds=7, scale=16)}
 _PEERS = ("torch", "onnxruntime", "scikit-learn", "faiss-cpu")
 
 
