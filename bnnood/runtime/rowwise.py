@@ -49,10 +49,12 @@ def map_rows(function: Any, rows: Any, size: int | None = None) -> Any:
     size = size or _host_tile_size(rows, threads)
     starts = range(0, row_count(rows), size)
     tiles = [jax.tree.map(itemgetter(slice(start, start + size)), rows) for start in starts]
-    if len(tiles) == 1:
-        return _on_host(function, rows)
-    with backend.one_blas_thread(), ThreadPoolExecutor(threads) as pool:
-        return join_rows(pool.map(partial(_on_host, function), tiles))
+    # Even for one tile: BLAS's threads would go on spinning, on cores that an encoder needs.
+    with backend.one_blas_thread():
+        if len(tiles) == 1:
+            return _on_host(function, rows)
+        with ThreadPoolExecutor(threads) as pool:
+            return join_rows(pool.map(partial(_on_host, function), tiles))
 
 
 def _host_tile_size(rows: Any, threads: int) -> int:
