@@ -13,6 +13,8 @@ _CLEAR_GAP = 8.0
 
 def chance_beyond(scores: np.ndarray, highest: np.ndarray, ordinary: np.ndarray) -> np.ndarray:
     """Of the ordinary inputs that pass `highest`, the share that reaches each score."""
+    if np.all(scores <= highest):  # The usual case for a lone input, which then sorts nothing.
+        return np.ones(len(scores))
     median = np.median(ordinary)
     excess = np.maximum(highest - median, np.std(ordinary) or np.inf)
     ratio = np.maximum((scores - median) / excess, 1)
