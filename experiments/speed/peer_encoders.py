@@ -1,6 +1,7 @@
 """DINOv2 in PyTorch and in ONNX Runtime, from decoded images or from JPEG files."""
 
 import logging
+import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -50,11 +51,12 @@ class Dinov2(nn.Module):
         super().__init__()
         self.patches = _layer(weights["patches"])
         self.positions = nn.Parameter(torch.tensor(weights["positions"]))
+        self.grid = math.isqrt(len(weights["positions"]))
         self.blocks = nn.Sequential(*(Block(_at(weights["blocks"], depth)) for depth in range(12)))
         self.norm = _layer(weights["norm"])
 
     def forward(self, pixels: Tensor) -> Tensor:
-        grid = int(pixels.shape[1]) // 14
+        grid = self.grid
         patches = pixels.reshape(-1, grid, 14, grid, 42).transpose(2, 3).reshape(-1, grid**2, 588)
         tokens = functional.pad(self.patches(patches), (0, 0, 1, 0)) + self.positions
         return self.norm(self.blocks(tokens)[:, 0])
