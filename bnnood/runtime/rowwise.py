@@ -35,7 +35,7 @@ def placed(state: Any, rows: float = math.inf) -> Any:
     """A pytree of arrays, all where a function of it is quickest for this many rows in all."""
     size = sum(np.size(leaf) for leaf in jax.tree.leaves(state))
     is_brief = size < _LARGE_STATE or size * rows < _WORTH_COMPILING
-    return state if is_brief and _is_on_host(state) and backend.on_cpu() else jax.device_put(state)
+    return state if is_brief and is_on_host(state) and backend.on_cpu() else jax.device_put(state)
 
 
 def map_rows(function: Any, rows: Any, size: int | None = None) -> Any:
@@ -43,7 +43,7 @@ def map_rows(function: Any, rows: Any, size: int | None = None) -> Any:
 
     NumPy's tiles are not padded, so there a row's result must not depend on their size.
     """
-    if not _is_on_host(function):
+    if not is_on_host(function):
         return map_tiles(partial(_compiled, function), rows, size or TILE_ROWS, _one_ahead)
     threads = min(backend.usable_cores(), _MOST_THREADS)
     size = size or _host_tile_size(rows, threads)
@@ -63,7 +63,7 @@ def _host_tile_size(rows: Any, threads: int) -> int:
     return max(TILE_ROWS, min(_HOST_TILE_NUMBERS // width, math.ceil(row_count(rows) / threads)))
 
 
-def _is_on_host(state: Any) -> bool:
+def is_on_host(state: Any) -> bool:
     return library_of(*jax.tree.leaves(state)) is np
 
 

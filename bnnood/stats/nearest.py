@@ -9,12 +9,14 @@ import numpy as np
 from bnnood.runtime import backend
 from bnnood.runtime.binding import bind
 from bnnood.runtime.progress import progress_bar
-from bnnood.runtime.rowwise import library_of, map_rows, placed
+from bnnood.runtime.rowwise import is_on_host, library_of, map_rows, placed
 from bnnood.runtime.tiles import filled_in, join_rows, power_of_two_below
 from bnnood.stats.precision import Array, exact_matmul, squared_length
 
 _LEAST_COSINE = 0.02
-_DISTANCES_AT_ONCE = 2**23
+_DISTANCES_ON_DEVICE = 2**24
+_DISTANCES_ON_HOST = 2**21
+"""At once. Larger arrays, made and freed by threads, fragment the heap."""
 _MOST_QUERIES = 256
 _NUMBERS_AT_ONCE = 2**21
 _MOST_TILES = 16
@@ -106,8 +108,9 @@ def nearest_unrelated(
     bank = np.subtract(bank, centre, dtype=np.float32)
     count = min(count, len(bank))
     search = bind(_search, bank, groups[bank_rows], squared_length(bank), count=count)
-    search = placed(search, rows=0)  # On a CPU, XLA is slow to pick many neighbours.
-    size = min(_MOST_QUERIES, power_of_two_below(_DISTANCES_AT_ONCE // len(bank)))
+    search = placed(search, len(queries))
+    most = _DISTANCES_ON_HOST if is_on_host(search) else _DISTANCES_ON_DEVICE
+    size = min(_MOST_QUERIES, power_of_two_below(most // len(bank)))
     at_once = size * int(np.clip(_NUMBERS_AT_ONCE // (size * bank.shape[1]), 2, _MOST_TILES))
     nearest = None
     with progress_bar(description, len(queries)) as bar:

@@ -1,9 +1,11 @@
 import jax
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
+from bnnood.runtime import rowwise
 from bnnood.stats.nearest import largest, nearest_unrelated
 
 
@@ -30,7 +32,10 @@ def test_numpy_picks_the_values_that_xla_does(seed, count, distinct):
         np.testing.assert_array_equal(places, expected_places)
 
 
-def test_short_distances_keep_their_digits_far_from_the_centre():
+@pytest.mark.parametrize("least_compiled", [0, np.inf], ids=["XLA", "NumPy"])
+def test_short_distances_keep_their_digits_far_from_the_centre(least_compiled, monkeypatch):
+    for name in ("_LARGE_STATE", "_WORTH_COMPILING"):
+        monkeypatch.setattr(rowwise, name, least_compiled)
     rng = np.random.default_rng(0)
     originals = 100 * rng.normal(size=(50, 64))
     points = np.float32(np.r_[originals, originals + 0.01 * rng.normal(size=(50, 64))])
