@@ -79,6 +79,6 @@ def require_finite(array: np.ndarray, name: str, first_row: int = 0) -> None:
     bad = np.flatnonzero(~np.isfinite(array).all(axis=tuple(range(1, array.ndim))))
     if len(bad):
         raise BnnoodError(
-            f"NaN or infinity in row {bad[0] + first_row} of {name} (counting from 0). "
-            "Repair or remove every such row."
+            f"NaN or infinity in row {bad[0] + first_row} of {name} (counting from 0), or a "
+            "number beyond 3e38, which is infinite in float32. Repair or remove every such row."
         )

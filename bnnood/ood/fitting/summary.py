@@ -66,11 +66,12 @@ def _on_time_order(detector: Detector, training_set: EncodedTrainingSet) -> str:
 def _on_strangers(detector: Detector) -> str:
     if not detector.strangers:
         return ""
+    aside = len(detector.calibration.set_aside)
     return (
         f"Strangers, which lie far from the rest and vouch for no new input: "
         f"{listed(detector.strangers, 10)}. Clean data have a few too. Remove any that are "
         "faulty, and fit again."
-    )
+    ) + (f" Inputs that are too far out to calibrate: {aside:,}." if aside else "")
 
 
 def _on_outliers(training_set: EncodedTrainingSet, outliers: list[Inputs]) -> str:
