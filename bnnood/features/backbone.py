@@ -72,7 +72,7 @@ class Backbone:
         """It tells apart whatever gives other features for the same pixels."""
         code = [Path(str(module.__file__)).read_text("utf-8") for module in _CODE]
         device = jax.__version__, jax.devices()[0].device_kind
-        about = self._weights.origin.sha256, self._module, self._blocks, device, code, work
+        about = self._weights.origin.sha256, self._module, device, code, work
         return checksum(repr(about), {})
 
     @cached_property

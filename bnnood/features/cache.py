@@ -6,7 +6,7 @@ stale. It has a checksum, so one that is damaged or half written is only encoded
 
 import os
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -38,17 +38,18 @@ class FeatureCache:
         self._most_bytes = most_bytes
         self._free_bytes = 0
 
-    def around(self, encode: Encode, encoder_name: str) -> Encode:
+    def around(self, encode: Encode, encoder_name: str, parts: Sequence[str]) -> Encode:
         """For one pass over some images. It may fill half the cache, and then adds no more.
 
-        Otherwise each entry of a long pass would be dropped just before it is wanted again.
+        Otherwise each entry of a long pass would be dropped just before it is wanted again. An
+        entry serves if it has these `parts`, whatever else it has.
         """
         room = self._most_bytes // 2
 
         def looked_up(images: np.ndarray) -> Arrays:
             nonlocal room
             names = [checksum(encoder_name, {"image": image}) for image in images]
-            found = {name: entry for name in names if (entry := self._read(name))}
+            found = {name: entry for name in names if (entry := self._read(name, parts))}
             missing = {name: row for row, name in enumerate(names) if name not in found}
             if missing:
                 rows = list(missing.values())
@@ -60,15 +61,14 @@ class FeatureCache:
                 room -= _size_of(entry)
                 if name in missing and room >= 0:
                     self._write(name, entry)
-            parts = found[names[0]]
             return {part: np.stack([found[name][part] for name in names]) for part in parts}
 
         return looked_up
 
-    def _read(self, name: str) -> Arrays | None:
+    def _read(self, name: str, parts: Sequence[str]) -> Arrays | None:
         path = self._folder / f"{name}.npz"
         with suppress(*_UNREADABLE), path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-            entry = dict(arrays)
+            entry = {part: arrays[part] for part in parts}
             os.utime(path)
             return entry
         return None

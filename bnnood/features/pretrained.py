@@ -87,8 +87,8 @@ class PretrainedSource(NetworkSource):
         return self.backbone.encode(converted)
 
     def converted_and_encoded(self, inputs: Inputs) -> Iterator[tuple[np.ndarray, Encoded]]:
-        encode = self._cached(inputs, "overview", self._overviews)
-        overviews = ((x, Encoded(**encode(x))) for x in self.conversion.chunks(inputs))
+        encode = self._cached(inputs, "overview", self._overviews, self._overview_parts)
+        overviews = ((x, Encoded(*encode(x).values())) for x in self.conversion.chunks(inputs))
         if self.detail_size is None:
             yield from overviews
             return
@@ -116,17 +116,27 @@ class PretrainedSource(NetworkSource):
         """The finest patches alone, of a few images at a time."""
         # In detail, the lower blocks add more noise than they show defects.
         blocks = self.patch_blocks if self.detail_size is None else self.patch_blocks[-1:]
-        work = f"patches after {blocks}"
-        encode = self._cached(inputs, work, lambda x: {"patches": self.backbone.patches(x, blocks)})
+        part = f"patches after {blocks}"
+        encode = self._cached(
+            inputs, part, lambda x: {part: self.backbone.patches(x, blocks)}, [part]
+        )
         for images in self._for_patches.chosen_chunks(inputs, rows):
-            yield encode(images)["patches"]
+            yield encode(images)[part]
+
+    @property
+    def _overview_parts(self) -> list[str]:
+        """The first fields of `Encoded`, as the cache names them."""
+        return ["embedding"] + [f"patches after {self.patch_blocks}"] * bool(self.patch_blocks)
 
     def _overviews(self, images: np.ndarray) -> cache.Arrays:
-        return {name: x for name, x in self.encode(images)._asdict().items() if x is not None}
+        arrays = jax.tree.leaves(self.encode(images))
+        return dict(zip(self._overview_parts, arrays, strict=True))
 
-    def _cached(self, inputs: Inputs, work: str, encode: cache.Encode) -> cache.Encode:
+    def _cached(
+        self, inputs: Inputs, work: str, encode: cache.Encode, parts: list[str]
+    ) -> cache.Encode:
         kept = cache.cache_for(inputs)
-        return encode if kept is None else kept.around(encode, self.backbone.name_of(work))
+        return encode if kept is None else kept.around(encode, self.backbone.name_of(work), parts)
 
     @property
     def _for_patches(self) -> Conversion:

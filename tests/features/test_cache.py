@@ -111,7 +111,7 @@ def test_it_stays_within_its_bound_and_serves_a_pass_that_is_too_long(tmp_path):
     kept = FeatureCache(tmp_path, 21 * IMAGES[0].nbytes)
     for name in ("one", "another", "a third", "a third"):
         computed.clear()
-        looked_up = kept.around(encode, name)
+        looked_up = kept.around(encode, name, ["half"])
         found = [looked_up(few)["half"] for few in np.split(IMAGES, 10)]
         np.testing.assert_array_equal(np.concatenate(found), IMAGES // 2)
         assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 21 * IMAGES[0].nbytes
